@@ -1,0 +1,3 @@
+from llmscope.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""One module per question, each with `run(job, request)`, which yields typed events and never prints."""

@@ -1,0 +1,166 @@
+"""What does the model write next?"""
+
+import codecs
+import math
+from collections.abc import Iterator
+from itertools import groupby
+from typing import TYPE_CHECKING
+
+from llmscope.analysis.job import Job
+from llmscope.core.prompts import Prompter
+from llmscope.core.sampling import Distribution, generator_for
+from llmscope.core.tokenizer import Tokenizer
+from llmscope.errors import BadInput
+from llmscope.schema import limits
+from llmscope.schema.generate import Generate, Generated, Sample, Step, StopReason, Written
+from llmscope.schema.requests import Input
+from llmscope.schema.results import Event, Progress
+
+if TYPE_CHECKING:
+    from llmscope.core.network import Network
+
+ROWS = 64  # continuations written side by side
+CACHED_TOKENS = 8_192  # in the key/value cache, over all rows
+ROUND = 512  # continuations that are sorted into batches together
+
+
+def run(job: Job, request: Generate) -> Iterator[Event]:
+    prompter, network = Prompter(job.model, request, job.note), job.model.network
+    tokenizer = prompter.tokenizer
+    ends = job.model.stop_ids
+    yield job.describe(prompter, network)
+
+    def read(item: Input) -> list[int]:
+        ids = prompter.fit(item, prompter.read(item), network.context, room=request.max_tokens).ids
+        network.require_rows(ids)
+        steps = request.samples * min(request.max_tokens, network.context or request.max_tokens)
+        if steps * ((request.top or network.rows) if request.trace else 1) > 4 * limits.ROWS_PER_INPUT:
+            raise BadInput("that is too much for one text. Lower --samples, --max-tokens or --top.")
+        return ids
+
+    prompts = list(job.each(read))
+    streaming = len(prompts) == request.samples == len(request.models) == 1
+    done, total = 0.0, len(prompts) * request.samples
+    per_round = max(1, ROUND // request.samples)
+    for first in range(0, len(prompts), per_round):
+        drafts = {
+            item.number: [Draft(request, tokenizer, item.number, k, ids) for k in range(1, request.samples + 1)]
+            for item, ids in prompts[first : first + per_round]
+        }
+        for batch in _batches([draft for each in drafts.values() for draft in each], request, network):
+            for step in _write(network, batch, request, ends):
+                if streaming and (spans := batch[0].release()):
+                    yield Written(spans)
+                else:
+                    yield Progress((done + len(batch) * step / request.max_tokens) / total)
+            done += len(batch)
+        for number, samples in drafts.items():
+            if any(draft.stop_reason == "context" for draft in samples):
+                job.note("context", f"stopped at the end of the context, {network.context:,} tokens.", number)
+            yield Generated(input=number, samples=[draft.sample() for draft in samples])
+
+
+class Draft:
+    """One continuation while it is being written."""
+
+    def __init__(self, request: Generate, tokenizer: Tokenizer, input: int, sample: int, prompt: list[int]) -> None:
+        self.input, self.prompt = input, prompt
+        self.ids: list[int] = []
+        self.stop_reason: StopReason | None = None
+        self._request, self._tokenizer = request, tokenizer
+        self._generator = generator_for(request.seed or 0, input, sample)
+        self._decoder = codecs.getincrementaldecoder("utf-8")("backslashreplace")
+        self._logprobs: list[float] = []
+        self._steps: list[Step] = []
+        self._text = ""
+        self._probs: list[float] = []  # for each character, that of the token that completed it
+        self._released = 0
+
+    def extend(self, own: Distribution, distribution: Distribution, ends: set[int]) -> None:
+        """Draw from `distribution`; `own` is the same before temperature and filters."""
+        id = distribution.draw(self._generator)
+        self.ids.append(id)
+        self._logprobs.append(own.logprob(id))
+        if self._request.trace:
+            self._steps.append(self._step(own, distribution, id))
+        if id in ends:
+            return self.finish("end_of_text")
+        known = len(self._text)
+        self._add(self._decoder.decode(self._tokenizer.written(id)))
+        found = [self._text.find(stop, max(0, known - len(stop))) for stop in self._request.stops]
+        if stops := [at for at in found if at >= 0]:
+            self._text, self.stop_reason = self._text[: min(stops)], "stop"
+        elif len(self.ids) == self._request.max_tokens:
+            self.finish("max_tokens")
+        return None
+
+    def finish(self, reason: StopReason) -> None:
+        self._add(self._decoder.decode(b"", final=True))
+        self.stop_reason = reason
+
+    def release(self) -> list[tuple[str, float]]:
+        """The new text that can no longer turn out to be the start of a stop string."""
+        stops = [] if self.stop_reason else self._request.stops
+        held = max((n for stop in stops for n in range(1, len(stop)) if self._text.endswith(stop[:n])), default=0)
+        start, self._released = self._released, len(self._text) - held
+        return self._spans(start, self._released)
+
+    def sample(self) -> Sample:
+        assert self.stop_reason
+        tokens = self._tokenizer.tokens(self.ids)
+        return Sample(tokens, self._logprobs, self._spans(0, len(self._text)), self.stop_reason, self._steps)
+
+    def _add(self, text: str) -> None:
+        if text:
+            self._text += text
+            self._probs += [math.exp(self._logprobs[-1])] * len(text)
+
+    def _spans(self, start: int, end: int) -> list[tuple[str, float]]:
+        runs = groupby(range(start, end), self._probs.__getitem__)
+        return [("".join(self._text[at] for at in run), prob) for prob, run in runs]
+
+    def _step(self, own: Distribution, distribution: Distribution, id: int) -> Step:
+        top = own.candidates(self._request.top, self._tokenizer)
+        top.sampled = distribution.sampled[top.tokens.ids].tolist()
+        kept = distribution.kept
+        cut = 0.0 if kept is None else max(0.0, 1 - float(distribution.probs[kept].sum()))
+        return Step(own.rank(id), float(distribution.sampled[id]), distribution.kept_count, cut, top)
+
+
+def _batches(drafts: list[Draft], request: Generate, network: "Network") -> Iterator[list[Draft]]:
+    """Only prompts of one length share a batch, so no architecture ever meets padding."""
+    for length, group in groupby(sorted(drafts, key=lambda d: len(d.prompt)), lambda d: len(d.prompt)):
+        same = list(group)
+        longest = min(length + request.max_tokens, network.context or math.inf)
+        prompts = max(1, network.batch_tokens // length)
+        rows = max(1, min(ROWS, int(CACHED_TOKENS // longest), prompts * request.samples))
+        yield from (same[first : first + rows] for first in range(0, len(same), rows))
+
+
+def _write(network: "Network", drafts: list[Draft], request: Generate, ends: set[int]) -> Iterator[int]:
+    """Decode until every draft has stopped, yielding the number of each step after it."""
+    # Samples of one prompt share a row until their first token is drawn.
+    prompts = {draft.input: draft.prompt for draft in drafts}
+    sequences, rows = list(prompts.values()), [list(prompts).index(draft.input) for draft in drafts]
+    cache, filters, temperature = None, request.filters, request.temperature or 0.0
+    for step in range(1, request.max_tokens + 1):
+        if len(sequences[0]) == network.context:
+            for draft in drafts:
+                draft.finish("context")
+            yield step
+            return
+        logits, cache = network.advance(sequences, cache)
+        own = [Distribution(row) for row in logits.cpu().numpy()]
+        plain = temperature == 1 and not filters
+        drawn = own if plain else [Distribution(each.logits, temperature, filters) for each in own]
+        for draft, row in zip(drafts, rows, strict=True):
+            draft.extend(own[row], drawn[row], ends)
+        yield step
+
+        rows = [row for draft, row in zip(drafts, rows, strict=True) if not draft.stop_reason]
+        drafts = [draft for draft in drafts if not draft.stop_reason]
+        if not drafts:
+            return
+        if rows != list(range(len(sequences))):
+            network.keep_rows(cache, rows)
+        sequences, rows = [draft.prompt + draft.ids for draft in drafts], list(range(len(drafts)))

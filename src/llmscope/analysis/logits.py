@@ -1,0 +1,147 @@
+"""What does the model think comes next?"""
+
+import math
+from collections.abc import Generator, Iterator
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from llmscope.analysis.job import Job
+from llmscope.core.model import Model
+from llmscope.core.prompts import Prompter, remark, word_ids
+from llmscope.core.sampling import Distribution
+from llmscope.core.tokenizer import Tokenizer
+from llmscope.errors import BadInput
+from llmscope.schema import limits
+from llmscope.schema.logits import Candidates, Logits, Predicted, Prediction, Target
+from llmscope.schema.requests import Input
+from llmscope.schema.results import Event, Progress, Tokens
+
+Row = np.ndarray[Any, Any]  # one position's logits
+
+
+class Question(NamedTuple):
+    ids: list[int]
+    positions: range  # predict after each of these
+    targets: list[list[int]]
+
+    def passes(self) -> Iterator[tuple[list[int], int]]:
+        """The sequences to run, each with its first position of interest, in the order they are used."""
+        yield self.ids, self.positions.start
+        for position in self.positions:
+            for target in self.targets:
+                if len(target) > 1:
+                    yield self.ids[: position + 1] + target[:-1], position + 1
+
+
+def run(job: Job, request: Logits) -> Iterator[Event]:
+    model = job.model
+    prompter, network = Prompter(model, request, job.note), model.network
+    baseline = job.peers[0] if job.which and model.shares_vocabulary(job.peers[0]) else None
+    if baseline:
+        _ = baseline.network
+    yield job.describe(prompter, network)
+
+    asked = list(job.each(lambda item: _ask(job, prompter, request, item)))
+    rows = yield from _logits(model, [each for _, question in asked for each in question.passes()])
+    compared: dict[int, bool] = {}
+    if baseline:
+        theirs = {item.number: _as_read_by(baseline, request, item, question) for item, question in asked}
+        compared = {number: found is not None for number, found in theirs.items()}
+        baseline_rows = yield from _logits(baseline, [found for found in theirs.values() if found])
+
+    for item, question in asked:
+        predictions = []
+        firsts = [next(rows) for _ in question.positions] if any(len(t) > 1 for t in question.targets) else None
+        for nth, position in enumerate(question.positions):
+            row = firsts[nth] if firsts else next(rows)
+            later = [[next(rows) for _ in target[1:]] for target in question.targets]
+            reference = next(baseline_rows) if compared.get(item.number) else None
+            for temperature in request.temperatures:
+                prediction = _predict(request, model.tokenizer, question, position, temperature, row, later)
+                if reference is not None:
+                    prediction.kl = Distribution(reference, temperature).divergence_to(Distribution(row, temperature))
+                elif not job.which and any(map(model.shares_vocabulary, job.peers[1:])):
+                    prediction.kl = 0.0
+                predictions.append(prediction)
+        yield Predicted(input=item.number, prompt=model.tokenizer.tokens(question.ids), predictions=predictions)
+
+
+def _ask(job: Job, prompter: Prompter, request: Logits, item: Input) -> Question:
+    model, network = job.model, job.model.network
+    prompt = prompter.read(item)
+    if prompt.text.endswith(" ") and not request.chat:
+        job.note("space", "the prompt ends in a space, which usually belongs to the next token.", item.number)
+    targets = [word_ids(model, word, prompt.text, request.exact, request.special) for word in request.targets]
+    for word, ids in zip(request.targets, targets, strict=True):
+        remark(model, job.note, item, word, ids, request.special)
+    longest = max(map(len, targets), default=1)
+    if network.context and longest > network.context:
+        raise BadInput(f"a target has {longest:,} tokens and {model.name} reads at most {network.context:,}.")
+    ids = prompter.fit(item, prompt, network.context and network.context - longest + 1).ids
+    network.require_rows([*ids, *(id for target in targets for id in target)])
+
+    positions = range(0 if request.each else len(ids) - 1, len(ids))
+    listed = len(targets) or min(request.top or network.rows, network.rows)
+    if listed * len(positions) * len(request.temperatures) > limits.ROWS_PER_INPUT:
+        raise BadInput(f"that would be more than {limits.ROWS_PER_INPUT:,} rows for one text. Lower --top.")
+    return Question(ids, positions, targets)
+
+
+def _as_read_by(baseline: Model, request: Logits, item: Input, question: Question) -> tuple[list[int], int] | None:
+    """The first model's pass over the same input, if its predictions line up with this one's."""
+    with suppress(BadInput):
+        prompter = Prompter(baseline, request, lambda *_: None)
+        context, longest = baseline.network.context, max(map(len, question.targets), default=1)
+        ids = prompter.fit(item, prompter.read(item), context and context - longest + 1).ids
+        if not request.each or ids == question.ids:
+            return ids, len(ids) - len(question.positions)
+    return None
+
+
+def _logits(model: Model, passes: list[tuple[list[int], int]]) -> Generator[Progress, None, Iterator[Row]]:
+    from llmscope.core.batching import hidden_states, logit_rows  # torch: only once the model has passed its checks
+
+    states = yield from hidden_states(model.network, [ids for ids, _ in passes], [first for _, first in passes])
+    return logit_rows(model.network, states)
+
+
+def _predict(
+    request: Logits,
+    tokenizer: Tokenizer,
+    question: Question,
+    position: int,
+    temperature: float,
+    logits: Row,
+    later: list[list[Row]],  # for each target, the logits before each of its tokens but the first
+) -> Prediction:
+    distribution = Distribution(logits, temperature, request.filters)
+    targets = []
+    for word, ids, rows in zip(request.targets, question.targets, later, strict=True):
+        # The chain rule: P(a b c) = P(a) P(b | a) P(c | a b).
+        steps = [distribution, *(Distribution(row, temperature, request.filters) for row in rows)]
+        logprob = sum(step.logprob(id) for step, id in zip(steps, ids, strict=True))
+        sampled = math.prod(float(step.sampled[id]) for step, id in zip(steps, ids, strict=True))
+        rank, logit = (distribution.rank(ids[0]), float(logits[ids[0]])) if len(ids) == 1 else (None, None)
+        targets.append(Target(word, tokenizer.tokens(ids), logprob, sampled, None, rank, logit))
+    if targets and (log_total := np.logaddexp.reduce([target.logprob for target in targets])) > -math.inf:
+        for target in targets:
+            target.share = math.exp(target.logprob - log_total)
+
+    prediction = Prediction(
+        position=position,
+        temperature=temperature,
+        top=Candidates(Tokens([], []), [], [], []) if targets else distribution.candidates(request.top, tokenizer),
+        targets=targets,
+        entropy=distribution.entropy,
+        kl=None,
+        size=len(logits),
+        kept=distribution.kept_count,
+        max_logit=float(logits[distribution.best]),
+        exp_sum=distribution.exp_sum,
+    )
+    if position + 1 < len(question.ids) and (following := question.ids[position + 1]) < len(logits):
+        prediction.next_prob = float(distribution.probs[following])
+        prediction.next_rank = distribution.rank(following)
+    return prediction

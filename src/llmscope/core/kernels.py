@@ -1,0 +1,91 @@
+"""Faster float32 layers on the CPU, giving the same numbers.
+
+torch sends linear layers to MKL. oneDNN, which ships inside torch, is two to four times faster on
+them, most of all with weights packed in its own layout. The packed weights replace the plain ones.
+"""
+
+from collections.abc import Iterator
+from functools import cache, cached_property
+from itertools import repeat
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from transformers.activations import FastGELUActivation, NewGELUActivation
+from transformers.pytorch_utils import Conv1D
+
+VOCABULARY_SLICE = 4_096  # rows of the head; the logits of one slice stay in the processor's cache
+
+
+def _product(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    product: Tensor = torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
+    return product
+
+
+def _packed(weight: Tensor) -> Tensor:
+    packed: Tensor = torch.ops.mkldnn._reorder_linear_weight(weight, None)
+    return packed
+
+
+@cache
+def available() -> bool:
+    """The two operators are private to torch, and not in every build."""
+    x, weight = torch.ones(2, 3), torch.arange(12.0).view(4, 3)
+    try:
+        return torch.equal(_product(x, _packed(weight), None), x @ weight.T)
+    except (AttributeError, RuntimeError, NotImplementedError):
+        return False
+
+
+class FastLinear(nn.Module):
+    """A linear layer whose output can also be had a slice of `rows` at a time."""
+
+    def __init__(self, weight: Tensor, bias: Tensor | None, rows: int | None = None, pack: bool = True) -> None:
+        super().__init__()
+        self.out_features, self.in_features = weight.shape
+        self.bias = None if bias is None else bias.detach().clone()
+        self._rows = rows or self.out_features
+        self._shared = None if pack else weight
+        self._packed = [_packed(part) for part in weight.detach().split(self._rows)] if pack else []
+        self._biases = repeat(None) if self.bias is None else self.bias.split(self._rows)
+
+    def plain_weight(self) -> Tensor:  # [out, in]
+        return torch.cat([part.to_dense() for part in self._packed]) if self._shared is None else self._shared
+
+    @cached_property
+    def weight(self) -> Tensor:
+        """For the few architectures that reach into a layer. It is a second copy."""
+        return self.plain_weight()
+
+    def slices(self, x: Tensor) -> Iterator[Tensor]:
+        x = x.contiguous()
+        weights = self._packed if self._shared is None else self._shared.split(self._rows)
+        return (_product(x, weight, bias) for weight, bias in zip(weights, self._biases, strict=False))
+
+    def forward(self, x: Tensor) -> Tensor:
+        # The private operator's gradients are wrong, and it aborts on an empty input (an idle expert).
+        if x.requires_grad or not x.numel() or x.ndim < 2:
+            return nn.functional.linear(x, self.plain_weight(), self.bias)
+        if len(self._packed) == 1:
+            return _product(x.contiguous(), self._packed[0], self.bias)
+        return torch.cat(list(self.slices(x)), dim=-1)
+
+
+def tune(model: Any) -> None:
+    """Swap the faster layers into a transformers model."""
+    if not available():
+        return
+    head, table = model.get_output_embeddings(), model.get_input_embeddings().weight
+    # A tied head needs its plain weights too, as embeddings; a second copy must stay small beside the model.
+    can_copy = table.nbytes <= 0.3 * 4 * model.num_parameters() + 100e6
+    for parent in [module for module in model.modules() if next(module.children(), None) is not None]:
+        for name, child in parent.named_children():
+            if type(child) is nn.Linear and child is head:
+                pack = can_copy or child.weight is not table
+                setattr(parent, name, FastLinear(child.weight, child.bias, VOCABULARY_SLICE, pack))
+            elif type(child) is nn.Linear:
+                setattr(parent, name, FastLinear(child.weight, child.bias))
+            elif type(child) is Conv1D:
+                setattr(parent, name, FastLinear(child.weight.T, child.bias))
+            elif type(child) in (NewGELUActivation, FastGELUActivation):
+                setattr(parent, name, nn.GELU("tanh"))  # the same function, in one pass

@@ -1,0 +1,143 @@
+"""Handing a local folder to transformers, safely: no code of the repository's, no invented weights."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import chain
+from logging import CRITICAL
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+import transformers
+from numpy.typing import NDArray
+
+from llmscope.core import checkpoint, kernels
+from llmscope.core.files import Files, embedding_names
+from llmscope.core.memory import return_freed_memory, total_memory
+from llmscope.core.network import Network
+from llmscope.errors import Error, first_line
+
+LOCAL_ONLY: dict[str, Any] = {"local_files_only": True, "trust_remote_code": False}
+
+
+class Plan(NamedTuple):
+    device: str
+    dtype: str
+    size: int  # bytes that the weights will take
+    note: str | None = None
+
+
+def choose_device(name: str) -> str:
+    if name == "auto":
+        return "cuda" if torch.cuda.is_available() else "cpu"
+    device = torch.device(name)
+    present = {"cpu": 1, "cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available())}
+    if (device.index or 0) >= present[device.type]:
+        raise Error(f"torch finds no {name} device on this machine. Use --device cpu.")
+    return name
+
+
+def plan(files: Files, device: str, dtype: str) -> Plan:
+    """float32 if it fits, since bfloat16 visibly moves probabilities; else the checkpoint's own."""
+    numbers = checkpoint.stored_numbers(files)
+    memory = torch.cuda.get_device_properties(device).total_memory if "cuda" in device else total_memory()
+    choices = ["float32", checkpoint.stored_dtype(files)] if dtype == "auto" else [dtype]
+    sizes = {choice: numbers * getattr(torch, choice).itemsize for choice in choices}
+    for choice, size in sizes.items():
+        if size <= memory:
+            note = f"{files.name} does not fit in float32, so it runs in {choice}, which is less exact."
+            return Plan(device, choice, size, note if choice != choices[0] else None)
+    needs = " and ".join(f"{size / 1e9:,.1f} GB in {choice}" for choice, size in sizes.items())
+    raise Error(f"{files.name} needs {needs}, and {device} has {memory / 1e9:,.1f} GB. Use a smaller model.")
+
+
+def load(files: Files, plan: Plan) -> Network:
+    with _quiet_errors(files):
+        config = _config(files)
+        if type(config) not in transformers.MODEL_FOR_CAUSAL_LM_MAPPING:
+            raise checkpoint.not_a_language_model(files)
+        architecture: Any = transformers.MODEL_FOR_CAUSAL_LM_MAPPING[type(config)]
+        # sdpa cannot soft-cap scores. Naming ours also overrides a kernel that config.json wants fetched.
+        soft_caps = getattr(config.get_text_config(), "attn_logit_softcapping", None)
+        loaded: Any = transformers.AutoModelForCausalLM.from_pretrained(
+            files.folder,
+            config=config,
+            dtype=getattr(torch, plan.dtype),
+            attn_implementation="sdpa" if architecture._supports_sdpa and not soft_caps else "eager",
+            weights_only=True,
+            output_loading_info=True,
+            **LOCAL_ONLY,
+        )
+        module, report = loaded
+        module.eval().requires_grad_(False).to(plan.device)
+        if plan.device == "cpu":
+            if plan.dtype == "float32":
+                kernels.tune(module)
+            # What is still mapped from the file would change, or crash, if the file were overwritten.
+            for tensor in chain(module.parameters(), module.buffers()):
+                tensor.data = tensor.data.clone()
+        network = Network(module, files.name, plan.note)
+        if not network.is_causal():
+            raise checkpoint.not_a_language_model(files)
+        if missing := sorted(report["missing_keys"]):
+            raise Error(
+                f"the checkpoint of {files.name} lacks {len(missing)} of the model's weights, such as "
+                f"{missing[0]}, and random ones would give random numbers. Use a complete language model."
+            )
+    return_freed_memory()
+    return network
+
+
+def convert_tokenizer(files: Files) -> str:
+    """The tokenizer.json that an older repository would have."""
+    with _quiet_errors(files):
+        tokenizer = transformers.AutoTokenizer.from_pretrained(files.folder, **LOCAL_ONLY)
+    if not hasattr(tokenizer, "backend_tokenizer"):
+        raise Error(f"{files.name} has no tokenizer.json, and transformers cannot make one from its files.")
+    return str(tokenizer.backend_tokenizer.to_str())
+
+
+def unpickle_embeddings(files: Files) -> NDArray[np.float32]:
+    from llmscope.core.embeddings import pick_table
+
+    tables: dict[str, torch.Tensor] = {}
+    with _quiet_errors(files):
+        for shard in files.shards("embedding"):
+            tensors = torch.load(files.folder / shard, map_location="cpu", weights_only=True)
+            tables |= {name: tensors[name] for name in embedding_names(tensors)}
+    name = pick_table(files, {name: list(table.shape) for name, table in tables.items()})
+    matrix: NDArray[np.float32] = tables[name].float().numpy()
+    return matrix
+
+
+def _config(files: Files) -> Any:
+    kind = files.config.get("model_type")
+    if kind not in transformers.CONFIG_MAPPING:
+        if "auto_map" in files.config:
+            raise Error(
+                f"{files.name} needs to run its own code, which llmscope never does. "
+                "Use a version of it that transformers supports."
+            )
+        raise Error(f"transformers does not know the architecture of {files.name} ({kind}). Try upgrading it.")
+    return transformers.AutoConfig.from_pretrained(files.folder, **LOCAL_ONLY)
+
+
+@contextmanager
+def _quiet_errors(files: Files) -> Iterator[None]:
+    """No loading bars or warnings, and whatever goes wrong is one line about this model."""
+    logging = transformers.utils.logging
+    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity(CRITICAL)
+    logging.disable_progress_bar()
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    except (Error, MemoryError, torch.OutOfMemoryError):
+        raise
+    except Exception as error:
+        raise Error(f"{files.name} could not be loaded: {first_line(error)}. Check its files.") from error
+    finally:
+        logging.set_verbosity(verbosity)
+        if bars:
+            logging.enable_progress_bar()

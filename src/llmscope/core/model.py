@@ -1,0 +1,104 @@
+"""One model, as an analysis sees it. Each part is loaded when it is first asked for."""
+
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+from llmscope.core.files import Files, context_length, locate
+from llmscope.core.memory import bulk_loading
+from llmscope.core.store import Store
+from llmscope.core.tokenizer import Tokenizer
+from llmscope.errors import Error
+from llmscope.schema.requests import ModelRequest
+
+if TYPE_CHECKING:
+    from llmscope.core.chat import Template
+    from llmscope.core.embeddings import Embeddings
+    from llmscope.core.network import Network
+
+T = TypeVar("T")
+TOKENIZER_BYTES = 100_000_000  # a generous guess; they take 30 to 150 MB
+
+
+class Model:
+    def __init__(self, name: str, request: ModelRequest, cwd: Path, store: Store) -> None:
+        self.name = name
+        self.source = locate(name, cwd)
+        self._request = request
+        self._store = store
+
+    @property
+    def files(self) -> Files:
+        if isinstance(self.source, str):
+            raise Error(
+                f"{self.name} is only a tokenizer here: its weights and settings are not public. "
+                "It works with `llmscope tokenize`; for this, use an open model such as gpt2."
+            )
+        return self.source
+
+    @cached_property
+    def tokenizer(self) -> Tokenizer:
+        if isinstance(encoding := self.source, str):
+            from llmscope.core.tiktoken_tokenizer import TiktokenTokenizer
+
+            return self._store.get(
+                encoding, None, encoding, lambda: TOKENIZER_BYTES, lambda: TiktokenTokenizer(encoding)
+            )
+        from llmscope.core.hub_tokenizer import HubTokenizer
+
+        return self._held("tokenizer", lambda: TOKENIZER_BYTES, lambda: HubTokenizer(self.files))
+
+    def shares_vocabulary(self, other: "Model") -> bool:
+        return self.tokenizer is other.tokenizer or self.tokenizer.vocabulary == other.tokenizer.vocabulary
+
+    @cached_property
+    def chat_template(self) -> "Template":
+        from llmscope.core.chat import Template
+        from llmscope.core.hub_tokenizer import HubTokenizer
+
+        files, tokenizer = self.files, self.tokenizer
+        assert isinstance(tokenizer, HubTokenizer)
+        return self._held("template", lambda: 0, lambda: Template(files, tokenizer))
+
+    @property
+    def context(self) -> int | None:
+        return context_length(self.files.config)
+
+    @cached_property
+    def embeddings(self) -> "Embeddings":
+        from llmscope.core.embeddings import open_embeddings
+
+        return open_embeddings(self.files)
+
+    @cached_property
+    def network(self) -> "Network":
+        """The causal language model itself. This is what imports torch."""
+        from llmscope.core.checkpoint import require_language_model
+
+        files, request = self.files, self._request
+        require_language_model(files)
+        files.shards("weights")
+        with bulk_loading():
+            from llmscope.core import loading
+
+            device = loading.choose_device(request.device)
+        plan = self._held(
+            ("plan", device, request.dtype), lambda: 0, lambda: loading.plan(files, device, request.dtype)
+        )
+
+        def load() -> "Network":
+            with bulk_loading():
+                return loading.load(files, plan)
+
+        return self._held(("network", device, plan.dtype), lambda: plan.size, load)
+
+    @property
+    def stop_ids(self) -> set[int]:
+        """The tokens that end a text: the only one of a checkpoint's generation settings that applies."""
+        end = self.tokenizer.end_id
+        return self.network.stop_ids or (set() if end is None else {end})
+
+    def _held(self, part: object, size: Callable[[], int], load: Callable[[], T]) -> T:
+        files = self.files
+        return self._store.get((files.folder, part), files.stamp, files.repository or str(files.folder), size, load)

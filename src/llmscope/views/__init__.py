@@ -1,0 +1,1 @@
+"""Results as `rows`, written in the machine `formats`, and as `pictures`, which alone need Rich."""

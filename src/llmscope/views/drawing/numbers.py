@@ -1,0 +1,44 @@
+"""Numbers as people read them. A missing one is a dash, and a small one is never shown as 0."""
+
+import math
+
+MISSING = "–"
+
+
+def percent(prob: float | None) -> str:
+    if prob is None:
+        return MISSING
+    if prob == 0:
+        return "0%"
+    return f"{prob:.2%}" if prob >= 0.0001 else f"{100 * prob:.0e}%".replace("e-0", "e-")
+
+
+def rough_percent(prob: float) -> str:
+    return f"{prob:.0%}" if prob >= 0.01 else percent(prob)
+
+
+def decimal(value: float | None, places: int = 2) -> str:
+    if value is None or math.isnan(value):
+        return MISSING
+    return f"{value:,.{places}f}" if abs(value) < 1e7 else f"{value:.2e}"
+
+
+def significant(value: float | None) -> str:
+    return MISSING if value is None else f"{value:.4g}"
+
+
+def whole(value: int | None) -> str:
+    return MISSING if value is None else f"{value:,}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def from_log(log: float) -> str:
+    """exp(log), also where a float would underflow."""
+    if log > -9 or math.isinf(log):
+        return f"{math.exp(log):.4g}"
+    exponent, fraction = divmod(log / math.log(10), 1)
+    digits, carry = f"{10**fraction:.2e}".split("e")
+    return f"{digits}e{int(exponent) + int(carry)}"
