@@ -79,9 +79,9 @@ class Job:
         return info
 
 
-def answer(request: Request, inputs: list[Input], which: int, cwd: Path, store: Store) -> Iterator[Event]:
+def answer(request: Request, inputs: list[Input], which: int, cwd: str, store: Store) -> Iterator[Event]:
     """Run the request's analysis. Results and failures come out in the inputs' order."""
-    job = Job(request, inputs, which, cwd, store)
+    job = Job(request, inputs, which, Path(cwd), store)
     waiting = deque(item.number for item in inputs)
     early: dict[int, Event] = {}
 

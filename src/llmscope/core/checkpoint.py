@@ -30,19 +30,20 @@ def require_language_model(files: Files) -> None:
 
 
 def open_shard(files: Files, shard: str) -> Any:
-    import ml_dtypes  # noqa: F401 (teaches numpy bfloat16)
-
     try:
         return safe_open(files.folder / shard, "numpy")
     except SafetensorError as error:
         raise files.damaged(shard, error) from error
 
 
+def stored_bytes(files: Files) -> int:
+    return sum((files.folder / shard).stat().st_size for shard in files.shards("weights"))
+
+
 def stored_numbers(files: Files) -> int:
     shards = files.shards("weights")
     if not shards[0].endswith(".safetensors"):
-        size = sum((files.folder / shard).stat().st_size for shard in shards)
-        return size // (2 if "16" in stored_dtype(files) else 4)
+        return stored_bytes(files) // (2 if "16" in stored_dtype(files) else 4)
     numbers = 0
     for shard in shards:
         with open_shard(files, shard) as tensors:

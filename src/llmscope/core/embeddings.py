@@ -41,6 +41,8 @@ def open_embeddings(files: Files) -> Embeddings:
     name = pick_table(files, {name: table.get_shape() for name, table in tables.items()})
     if tables[name].get_dtype() not in ("F64", "F32", "F16", "BF16"):
         raise Error(f"the embeddings of {files.name} are quantised. Use the model that it was made from.")
+    if tables[name].get_dtype() == "BF16":
+        import ml_dtypes  # noqa: F401 (teaches numpy bfloat16, and takes 0.4 s)
     return Embeddings(tables[name], tuple(tables[name].get_shape()))
 
 

@@ -1,7 +1,7 @@
 """Handing a local folder to transformers, safely: no code of the repository's, no invented weights."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import chain
 from logging import CRITICAL
@@ -52,7 +52,7 @@ def plan(files: Files, device: str, dtype: str) -> Plan:
     raise Error(f"{files.name} needs {needs}, and {device} has {memory / 1e9:,.1f} GB. Use a smaller model.")
 
 
-def load(files: Files, plan: Plan) -> Network:
+def load(files: Files, plan: Plan, before_copying: Callable[[], None]) -> Network:
     with _quiet_errors(files):
         config = _config(files)
         if type(config) not in transformers.MODEL_FOR_CAUSAL_LM_MAPPING:
@@ -70,6 +70,7 @@ def load(files: Files, plan: Plan) -> Network:
             **LOCAL_ONLY,
         )
         module, report = loaded
+        before_copying()
         module.eval().requires_grad_(False).to(plan.device)
         if plan.device == "cpu":
             if plan.dtype == "float32":

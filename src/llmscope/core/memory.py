@@ -3,9 +3,8 @@
 import gc
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
 
 _own_process = False
 
@@ -15,8 +14,8 @@ def total_memory() -> int:
     import psutil
 
     total: int = psutil.virtual_memory().total
-    with suppress(OSError, ValueError):
-        return min(total, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    with suppress(OSError, ValueError), open("/sys/fs/cgroup/memory.max") as limit:
+        return min(total, int(limit.read()))
     return total
 
 
@@ -43,6 +42,32 @@ def bulk_loading() -> Iterator[None]:
             gc.freeze()
         if enabled:
             gc.enable()
+
+
+def warm_pages(size: int) -> Callable[[], None]:
+    """Touch memory on an idle core. The function returned frees it again, just before it is needed.
+
+    A virtual machine gets its memory from the host at first touch, which took 1.5 s a gigabyte where this
+    was measured. Done while torch is being imported, that costs no time.
+    """
+    if not _own_process or sys.platform != "linux" or "torch" in sys.modules:
+        return lambda: None
+    import ctypes
+    import mmap
+    import threading
+
+    pages = mmap.mmap(-1, max(1, min(size, 1 << 30, total_memory() // 8)), mmap.MAP_PRIVATE)
+    with suppress(OSError):
+        pages.madvise(mmap.MADV_HUGEPAGE)
+    # memset runs without the interpreter's lock. Its first argument keeps the pages mapped meanwhile.
+    toucher = threading.Thread(target=ctypes.memset, args=((ctypes.c_char * 1).from_buffer(pages), 0, len(pages)))
+    toucher.start()
+
+    def release() -> None:
+        toucher.join()
+        pages.close()
+
+    return release
 
 
 def return_freed_memory() -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from llmscope.core.files import Files, context_length, locate
-from llmscope.core.memory import bulk_loading
+from llmscope.core.memory import bulk_loading, warm_pages
 from llmscope.core.store import Store
 from llmscope.core.tokenizer import Tokenizer
 from llmscope.errors import Error
@@ -74,11 +74,11 @@ class Model:
     @cached_property
     def network(self) -> "Network":
         """The causal language model itself. This is what imports torch."""
-        from llmscope.core.checkpoint import require_language_model
+        from llmscope.core.checkpoint import require_language_model, stored_bytes
 
         files, request = self.files, self._request
         require_language_model(files)
-        files.shards("weights")
+        release_pages = warm_pages(3 * stored_bytes(files) // 2)
         with bulk_loading():
             from llmscope.core import loading
 
@@ -89,7 +89,7 @@ class Model:
 
         def load() -> "Network":
             with bulk_loading():
-                return loading.load(files, plan)
+                return loading.load(files, plan, release_pages)
 
         return self._held(("network", device, plan.dtype), lambda: plan.size, load)
 

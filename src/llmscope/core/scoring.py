@@ -82,12 +82,20 @@ def _score_block(network: Network, hidden: Tensor, targets: Tensor, detail: bool
     table = torch.zeros(len(targets), 4, dtype=torch.float64)
     table[:, 0] = target_logit - log_total[:, 0]
     if detail:
-        logits = torch.cat(kept, dim=1)
-        own = logits.gather(1, targets[:, None])
-        earlier = torch.arange(logits.shape[1], device=logits.device) < targets[:, None]
-        table[:, 1] = 1 + ((logits > own) | ((logits == own) & earlier)).count_nonzero(dim=1).cpu()
+        table[:, 1], table[:, 3] = _rank_and_best(kept, target_logit, peak.argmax(1))
         table[:, 2] = -(offset.exp() * (gathered(moments) + offset * exp_sum)).sum(1)
-        table[:, 3] = logits.argmax(1).cpu()
     if groups is None:
         return table
     return torch.cat([table, (gathered(masses).log() + offset[..., None]).logsumexp(1)], dim=1)
+
+
+def _rank_and_best(slices: list[Tensor], target_logit: Tensor, best_slice: Tensor) -> tuple[Tensor, Tensor]:
+    """How many logits are above the target's, plus one, and the id of the largest. It overwrites the slices."""
+    own = target_logit.to(slices[0])[:, None]
+    rank, best, first = torch.ones_like(target_logit), torch.zeros_like(best_slice), 0
+    for nth, logits in enumerate(slices):
+        rows = best_slice == nth
+        best[rows] = first + logits[rows.to(logits.device)].argmax(1).cpu()
+        rank += logits.gt_(own).sum(1).cpu()
+        first += logits.shape[1]
+    return rank, best

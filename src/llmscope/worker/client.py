@@ -2,12 +2,12 @@
 
 import os
 import socket
-import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 from io import BufferedIOBase
+from typing import TYPE_CHECKING
 
 from msgspec import Raw, msgpack
 
@@ -17,6 +17,9 @@ from llmscope.schema.results import Event, Note, Progress
 from llmscope.worker import protocol, runtime
 from llmscope.worker.local import current_folder, run_here
 from llmscope.worker.protocol import Accepted, Call, End, Fault, Report, Status, Stop
+
+if TYPE_CHECKING:
+    from subprocess import Popen
 
 PATIENCE = 20  # seconds for a worker to start, or to say that it has heard
 
@@ -63,8 +66,10 @@ class Client:
             time.sleep(0.004)
         raise TimeoutError("it does not answer")
 
-    def _start(self, base: str) -> "subprocess.Popen[bytes]":
+    def _start(self, base: str) -> "Popen[bytes]":
         """Fully detached, so that it holds no pipe open; with -P and in /, so that it imports nothing stray."""
+        import subprocess
+
         with open(f"{base}.log", "ab") as log:
             return subprocess.Popen(
                 [sys.executable, "-P", "-m", "llmscope.worker.server", base, str(self._keep_alive)],

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterator
-from pathlib import Path
 
 from llmscope.core.store import Store
 from llmscope.schema.requests import Input, Request
@@ -14,7 +13,7 @@ _store = Store()
 def run_here(request: Request, inputs: list[Input], which: int) -> Iterator[Event]:
     from llmscope.analysis.job import answer
 
-    return answer(request, inputs, which, Path(current_folder()), _store)
+    return answer(request, inputs, which, current_folder(), _store)
 
 
 def current_folder() -> str:

@@ -16,7 +16,6 @@ import traceback
 from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from pathlib import Path
 from typing import NoReturn
 
 from llmscope.core.memory import claim_process, return_freed_memory
@@ -117,7 +116,7 @@ class Worker:
         try:
             from llmscope.analysis.job import answer
 
-            cwd = Path(os.fsdecode(call.cwd))
+            cwd = os.fsdecode(call.cwd)
             yield from answer(protocol.request_of(call), call.inputs, call.which, cwd, self._store)
             yield End()
         except GeneratorExit:
