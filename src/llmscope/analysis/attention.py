@@ -8,7 +8,7 @@ from llmscope.core.prompts import Prompter
 from llmscope.errors import Error
 from llmscope.schema import limits
 from llmscope.schema.attention import Attention, HeadSummary, Pattern
-from llmscope.schema.requests import Input
+from llmscope.schema.requests import Input, pick
 from llmscope.schema.results import Event, Floats, Tokens
 
 if TYPE_CHECKING:
@@ -30,13 +30,6 @@ def run(job: Job, request: Attention) -> Iterator[Event]:
 
     for item, tokens in job.each(read):
         yield _pattern(network, item, tokens, layer, request.head)
-
-
-def pick(flag: str, index: int | None, count: int) -> int | None:
-    """An index from 0, where -1 is the last."""
-    if index is not None and not -count <= index < count:
-        raise Error(f"{flag} {index} is out of range: this model has {count}, from 0 to {count - 1}.")
-    return None if index is None else index % count
 
 
 def _pattern(network: "Network", item: Input, tokens: Tokens, layer: int | None, head: int | None) -> Pattern:

@@ -15,7 +15,7 @@ from llmscope.schema.requests import Input, ModelRequest, Request
 from llmscope.schema.results import Event, Failure, ModelInfo, Note, Result
 
 if TYPE_CHECKING:
-    from llmscope.core.network import Network
+    from llmscope.core.body import Body
     from llmscope.core.prompts import Prompter
 
 T = TypeVar("T")
@@ -60,7 +60,7 @@ class Job:
             except BadInput as error:
                 self.pending.append(Failure(item.number, str(error)))
 
-    def describe(self, prompter: "Prompter | None" = None, network: "Network | None" = None) -> ModelInfo:
+    def describe(self, prompter: "Prompter | None" = None, network: "Body | None" = None) -> ModelInfo:
         model, source = self.model, self.model.source
         info = ModelInfo(
             name=model.name,

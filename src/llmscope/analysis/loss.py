@@ -40,8 +40,8 @@ def run(job: Job, request: Loss) -> Iterator[Event]:
         if not subject:
             raise BadInput("the chat has no assistant's turn to score." if item.messages else "the text has no tokens.")
         if subject[0].start == 0 and prompt.ids[0] != tokenizer.start_id:
-            remedy = " --bos adds a start token." if tokenizer.start_id is not None else ""
-            job.note("first", f"the first token is not scored, since nothing comes before it.{remedy}")
+            remedy = " --bos scores it." if tokenizer.start_id is not None else ""
+            job.note("first", f"nothing predicts the first token, so it has no loss.{remedy}")
         # A start token that the text or its template wrote also begins every window.
         lead = prompt.lead or int(prompt.ids[0] == tokenizer.start_id)
         scored = range(max(1, subject[0].start), subject[-1].stop + (groups is not None))

@@ -42,7 +42,7 @@ def _encode(prompter: Prompter, request: Tokenize, item: Input, context: int | N
         item = Input(item.number, item.text[:cut], offset=item.offset, more=True)
         if not cut:
             return Tokenized(input=item.number, unread=unread, count=0, tokens=tokenizer.tokens([]))
-    closing = [] if item.more or request.chat or request.bos is False else tokenizer.suffix
+    closing = [] if item.more else prompter.closing
 
     if request.show != "tokens" and not (request.chat or request.truncate):  # offsets cost time
         ids = prompter.ids(item) + closing

@@ -3,35 +3,42 @@
 import os
 import stat
 import sys
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
 from llmscope.cli.flags import OutputFlags
 from llmscope.errors import Error
-
-EXTENSIONS = {
-    ".tsv": "tsv",
-    ".csv": "csv",
-    ".jsonl": "jsonl",
-    ".ndjson": "jsonl",
-    ".json": "json",
-    ".txt": "table",
-    ".npy": "npy",
-    ".safetensors": "safetensors",
-}
+from llmscope.views.formats import FORMATS, Format
 
 
-def chosen_format(flags: OutputFlags) -> str | None:
-    """The format that the user asked for, if any."""
-    implied = EXTENSIONS.get(os.path.splitext(flags.output or "")[1].lower())
-    if flags.get is not None:
-        if flags.format == "table":
-            raise Error("--get prints fields, so it cannot go with -f table.")
-        return flags.format or (implied if implied != "table" else None)
-    if flags.format and implied not in (None, "table", flags.format):
+def chosen_format(flags: OutputFlags, formats: Collection[str]) -> str | None:
+    """The format that the user asked for, by name or by extension: `table` or one of `formats`."""
+    extension = os.path.splitext(flags.output or "")[1].lower().removeprefix(".").replace("ndjson", "jsonl")
+    implied = extension if extension in formats else None
+    if flags.format not in (None, "table", *formats):
+        raise Error(f"-f must be one of table, {', '.join(formats)}, not {flags.format!r}.")
+    if flags.format and implied not in (None, flags.format):
         raise Error(f"-f {flags.format} does not match the extension of {flags.output}. Change one of them.")
+    if flags.format == "table" and flags.get is not None:
+        raise Error("--get prints fields, so it cannot go with -f table.")
+    if extension not in ("", "txt") and not (flags.format or implied):
+        raise Error(f"the extension of {flags.output} names no format. Use -f, or one of .{', .'.join(formats)}.")
     return flags.format or implied
+
+
+def draws(flags: OutputFlags) -> bool:
+    """Whether the output is a picture, unless the command has a bare form."""
+    if flags.format or flags.get is not None:
+        return flags.format == "table"
+    return os.isatty(1) if flags.output in (None, "-") else str(flags.output).lower().endswith(".txt")
+
+
+def row_format(flags: OutputFlags, fields: list[str], formats: Mapping[str, type[Format]] = FORMATS) -> Format:
+    chosen = chosen_format(flags, formats)
+    return formats[chosen or "tsv"](
+        chosen_fields(flags, fields), header=flags.get is None or chosen not in (None, "tsv")
+    )
 
 
 def chosen_fields(flags: OutputFlags, fields: list[str]) -> list[str]:

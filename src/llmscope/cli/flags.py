@@ -1,6 +1,6 @@
 """The flags that commands share, each defined once. A command takes a group by naming its type."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from msgspec import Struct, structs
 
@@ -134,7 +134,7 @@ class FilterFlags(FlagGroup):
 
 class OutputFlags(FlagGroup):
     format: Annotated[
-        Literal["table", "tsv", "csv", "jsonl", "json"] | None,
+        str | None,
         Flag(
             "-f",
             "--format",

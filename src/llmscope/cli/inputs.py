@@ -67,6 +67,11 @@ class Source:
                 self._refuse_table(path)
             self._records = self._texts(texts, paths)
 
+    @classmethod
+    def nothing(cls) -> "Source":
+        """For a question that is all in its flags: one empty input."""
+        return cls(InputFlags(texts=[""]))
+
     def is_read(self, path: str) -> bool:
         return os.path.isfile(path) and any(os.path.samestat(os.stat(path), found) for found in self._stats)
 

@@ -7,14 +7,18 @@ plain forms is read here, from the same declarations, and anything else is left 
 
 import gc
 import inspect
+import os
 from collections.abc import Callable
 from importlib import import_module
 from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin
 
+from llmscope.cli import commands as package
 from llmscope.cli.flags import Flag, FlagGroup
 
-COMMANDS = ("tokenize", "embed", "similarity", "attention", "logits", "generate", "loss", "fetch", "worker")
+COMMANDS = tuple(
+    sorted(name[:-3] for name in os.listdir(package.__path__[0]) if name[0].isalpha() and name[-3:] == ".py")
+)
 Command = Callable[..., int]
 
 

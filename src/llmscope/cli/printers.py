@@ -51,6 +51,10 @@ class RowPrinter(Printer):
         self._format, self._meta = format, meta
         self._started = False
 
+    def partial(self, event: Partial) -> None:
+        for columns in self.rows.partial_columns(event):
+            self._write(columns)
+
     def answer(self, answer: Answer[Any]) -> None:
         if self._format.header:
             for columns in self.rows.of(answer):

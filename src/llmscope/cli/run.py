@@ -5,21 +5,19 @@ import os
 import sys
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
-from typing import Any
 
-from llmscope.cli.destination import EXTENSIONS, Discard, chosen_fields, chosen_format, opened
+from llmscope.cli.destination import Discard, chosen_format, draws, opened, row_format
 from llmscope.cli.flags import OutputFlags
 from llmscope.cli.inputs import Source
 from llmscope.cli.printers import BarePrinter, PicturePrinter, Printer, RowPrinter
 from llmscope.cli.report import Reporter, on_terminal, say
 from llmscope.core.memory import claim_process
-from llmscope.errors import Error
 from llmscope.schema.records import Advanced, Answer, Problem
 from llmscope.schema.requests import Request, require, setting
 from llmscope.schema.results import Event, ModelInfo, Note, Partial
 from llmscope.session import Transport, converse
-from llmscope.views.formats import FORMATS, Format, meta_of
-from llmscope.views.rows import Rows, rows_for
+from llmscope.views.formats import FORMATS, meta_of
+from llmscope.views.rows import rows_for
 
 KEEP_ALIVE = 600  # seconds
 
@@ -28,36 +26,37 @@ def run(request: Request, source: Source, output: OutputFlags, no_worker: bool =
     rows = rows_for(request)
     rows.several_files = source.several_files
     rows.carry(source.columns or [])
-    style, fields = _style(output, rows, source.alone), chosen_fields(output, rows.fields)
-    require(
-        not (output.output and source.is_read(output.output)), f"{output.output} is an input. Write to another file."
-    )
+    formats = FORMATS | rows.own_formats()
+    asked_for_rows = chosen_format(output, formats) or output.get is not None
+    bare = not asked_for_rows and rows.is_bare(source.alone, on_screen=draws(output) and not output.output)
+    drawn = draws(output) and not bare
+    format = None if bare or drawn else row_format(output, rows.fields, formats)
+    require(not (output.output and source.is_read(output.output)), f"{output.output} is an input. Write elsewhere.")
     transport = _transport(no_worker or not request.models)
-    source.in_parts = rows.takes_parts(drawn=style == "table")
-    if style == "table":
+    source.in_parts = rows.takes_parts(drawn)
+    if drawn:
         request.for_drawing()
 
     chunks = source.chunks()
     models: dict[str, ModelInfo] = {}
-    answered = 0
     with opened(output.output) as stream:
         first = list(islice(chunks, 1))
         single = source.alone or [(len(chunk.records), chunk.done) for chunk in first] == [(1, 1.0)]
-        if style == "table":
-            printer: Printer = PicturePrinter(stream, rows, first[0].records[0] if single else None, models)
-        elif style == "bare":
-            printer = BarePrinter(stream, rows, source.alone)
+        if format:
+            printer: Printer = RowPrinter(stream, rows, format, lambda: meta_of(request, models.values()))
+        elif drawn:
+            printer = PicturePrinter(stream, rows, first[0].records[0] if single else None, models)
         else:
-            printer = RowPrinter(stream, rows, format_named(style, fields), lambda: meta_of(request, models.values()))
+            printer = BarePrinter(stream, rows, source.alone)
         reporter = Reporter(numbered=not single)
         try:
             events = _with_notes(converse(request, chain(first, chunks), transport), source.notes)
             answered = _print(events, printer, reporter, models)
-            if not answered and reporter.failed and os.path.isfile(output.output or ""):
-                raise Discard
-            printer.finish()
         finally:
             reporter.clear()
+        if not answered and reporter.failed and os.path.isfile(output.output or ""):
+            raise Discard
+        printer.finish()
 
     if not answered and not reporter.failed:
         reporter.say("note", "there was no text in the input.")
@@ -67,35 +66,6 @@ def run(request: Request, source: Source, output: OutputFlags, no_worker: bool =
     for finding in (findings := rows.findings()):
         reporter.say("found", finding)
     return 2 if reporter.failed else 1 if findings else 0
-
-
-def draws(output: OutputFlags) -> bool:
-    """Whether the output is a picture, unless the command has a bare form."""
-    chosen = chosen_format(output)
-    return chosen == "table" or (not chosen and output.get is None and output.output is None and os.isatty(1))
-
-
-def _style(output: OutputFlags, rows: Rows[Any, Any], alone: bool) -> str:
-    """A format's name, or `bare`, or `get`."""
-    chosen, on_screen = chosen_format(output), draws(output)
-    if output.get is not None:
-        return chosen or "get"
-    if rows.is_bare(alone, on_screen) and not output.format and chosen in (None, "table"):
-        return "bare"
-    if not chosen and os.path.splitext(output.output or "")[1]:
-        raise Error(f"the extension of {output.output} names no format. Use -f, or one of {', '.join(EXTENSIONS)}.")
-    return chosen or ("table" if on_screen else "tsv")
-
-
-def format_named(style: str, fields: list[str]) -> Format:
-    if style == "get":
-        return FORMATS["tsv"](fields, header=False)
-    if style in FORMATS:
-        return FORMATS[style](fields)
-    from llmscope.views.arrays import ARRAY_FORMATS
-
-    require("vector" in fields, f".{style} files hold vectors, and only `embed` has those.")
-    return ARRAY_FORMATS[style](fields)
 
 
 def _transport(here: bool) -> Transport:

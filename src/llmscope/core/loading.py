@@ -13,6 +13,7 @@ import transformers
 from numpy.typing import NDArray
 
 from llmscope.core import checkpoint, kernels
+from llmscope.core.body import Body
 from llmscope.core.files import Files, embedding_names
 from llmscope.core.memory import return_freed_memory, total_memory
 from llmscope.core.network import Network
@@ -52,42 +53,67 @@ def plan(files: Files, device: str, dtype: str) -> Plan:
     raise Error(f"{files.name} needs {needs}, and {device} has {memory / 1e9:,.1f} GB. Use a smaller model.")
 
 
-def load(files: Files, plan: Plan, before_copying: Callable[[], None]) -> Network:
+def is_encoder(files: Files) -> bool:
     with _quiet_errors(files):
         config = _config(files)
-        if type(config) not in transformers.MODEL_FOR_CAUSAL_LM_MAPPING:
-            raise checkpoint.not_a_language_model(files)
-        architecture: Any = transformers.MODEL_FOR_CAUSAL_LM_MAPPING[type(config)]
-        # sdpa cannot soft-cap scores. Naming ours also overrides a kernel that config.json wants fetched.
-        soft_caps = getattr(config.get_text_config(), "attn_logit_softcapping", None)
-        loaded: Any = transformers.AutoModelForCausalLM.from_pretrained(
-            files.folder,
-            config=config,
-            dtype=getattr(torch, plan.dtype),
-            attn_implementation="sdpa" if architecture._supports_sdpa and not soft_caps else "eager",
-            weights_only=True,
-            output_loading_info=True,
-            **LOCAL_ONLY,
-        )
-        module, report = loaded
-        before_copying()
-        module.eval().requires_grad_(False).to(plan.device)
-        if plan.device == "cpu":
-            if plan.dtype == "float32":
-                kernels.tune(module)
-            # What is still mapped from the file would change, or crash, if the file were overwritten.
-            for tensor in chain(module.parameters(), module.buffers()):
-                tensor.data = tensor.data.clone()
+    masked = type(config) in transformers.MODEL_FOR_MASKED_LM_MAPPING and not getattr(config, "is_decoder", False)
+    return masked or type(config) not in transformers.MODEL_FOR_CAUSAL_LM_MAPPING
+
+
+def load_network(files: Files, plan: Plan, before_copying: Callable[[], None]) -> Network:
+    with _quiet_errors(files):
+        module, missing = _load(files, plan, transformers.MODEL_FOR_CAUSAL_LM_MAPPING, before_copying)
         network = Network(module, files.name, plan.note)
         if not network.is_causal():
             raise checkpoint.not_a_language_model(files)
-        if missing := sorted(report["missing_keys"]):
-            raise Error(
-                f"the checkpoint of {files.name} lacks {len(missing)} of the model's weights, such as "
-                f"{missing[0]}, and random ones would give random numbers. Use a complete language model."
-            )
-    return_freed_memory()
+    _require_weights(files, missing)
     return network
+
+
+def load_encoder(files: Files, plan: Plan, before_copying: Callable[[], None]) -> Body:
+    with _quiet_errors(files):
+        module, missing = _load(files, plan, transformers.MODEL_MAPPING, before_copying)
+        encoder = Body(module, files.name, plan.note)
+    _require_weights(files, [name for name in missing if not name.startswith("pooler.")])  # never read
+    return encoder
+
+
+def _load(files: Files, plan: Plan, architectures: Any, before_copying: Callable[[], None]) -> tuple[Any, list[str]]:
+    config = _config(files)
+    if type(config) not in architectures:
+        raise checkpoint.not_a_language_model(files)
+    architecture = architectures[type(config)]
+    if architecture.config_class is config.sub_configs.get("text_config"):
+        config = config.get_text_config()  # the language model within one that also sees
+    # sdpa cannot soft-cap scores. Naming ours also overrides a kernel that config.json wants fetched.
+    soft_caps = getattr(config.get_text_config(), "attn_logit_softcapping", None)
+    module, report = architecture.from_pretrained(
+        files.folder,
+        config=config,
+        dtype=getattr(torch, plan.dtype),
+        attn_implementation="sdpa" if architecture._supports_sdpa and not soft_caps else "eager",
+        weights_only=True,
+        output_loading_info=True,
+        **LOCAL_ONLY,
+    )
+    before_copying()
+    module.eval().requires_grad_(False).to(plan.device)
+    if plan.device == "cpu":
+        if plan.dtype == "float32":
+            kernels.tune(module)
+        # What is still mapped from the file would change, or crash, if the file were overwritten.
+        for tensor in chain(module.parameters(), module.buffers()):
+            tensor.data = tensor.data.clone()
+    return_freed_memory()
+    return module, sorted(report["missing_keys"])
+
+
+def _require_weights(files: Files, missing: list[str]) -> None:
+    if missing:
+        raise Error(
+            f"the checkpoint of {files.name} lacks {len(missing)} of the model's weights, such as {missing[0]}, "
+            "and random ones would give random numbers. Use a complete model."
+        )
 
 
 def convert_tokenizer(files: Files) -> str:

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
+LOADED_OBJECTS = 5_000  # new objects beyond which something must have been imported or loaded
 _own_process = False
 
 
@@ -38,7 +39,7 @@ def bulk_loading() -> Iterator[None]:
     try:
         yield
     finally:
-        if _own_process:
+        if _own_process and gc.get_count()[0] > LOADED_OBJECTS:
             gc.freeze()
         if enabled:
             gc.enable()

@@ -1,9 +1,9 @@
 """One model, as an analysis sees it. Each part is loaded when it is first asked for."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, TypeVar, cast
 
 from llmscope.core.files import Files, context_length, locate
 from llmscope.core.memory import bulk_loading, warm_pages
@@ -13,6 +13,7 @@ from llmscope.errors import Error
 from llmscope.schema.requests import ModelRequest
 
 if TYPE_CHECKING:
+    from llmscope.core.body import Body
     from llmscope.core.chat import Template
     from llmscope.core.embeddings import Embeddings
     from llmscope.core.network import Network
@@ -42,12 +43,10 @@ class Model:
         if isinstance(encoding := self.source, str):
             from llmscope.core.tiktoken_tokenizer import TiktokenTokenizer
 
-            return self._store.get(
-                encoding, None, encoding, lambda: TOKENIZER_BYTES, lambda: TiktokenTokenizer(encoding)
-            )
+            return self._store.get(encoding, None, encoding, TOKENIZER_BYTES, lambda: TiktokenTokenizer(encoding))
         from llmscope.core.hub_tokenizer import HubTokenizer
 
-        return self._held("tokenizer", lambda: TOKENIZER_BYTES, lambda: HubTokenizer(self.files))
+        return self.held("tokenizer", lambda: HubTokenizer(self.files), TOKENIZER_BYTES)
 
     def shares_vocabulary(self, other: "Model") -> bool:
         return self.tokenizer is other.tokenizer or self.tokenizer.vocabulary == other.tokenizer.vocabulary
@@ -59,7 +58,7 @@ class Model:
 
         files, tokenizer = self.files, self.tokenizer
         assert isinstance(tokenizer, HubTokenizer)
-        return self._held("template", lambda: 0, lambda: Template(files, tokenizer))
+        return self.held("template", lambda: Template(files, tokenizer))
 
     @property
     def context(self) -> int | None:
@@ -73,25 +72,33 @@ class Model:
 
     @cached_property
     def network(self) -> "Network":
-        """The causal language model itself. This is what imports torch."""
-        from llmscope.core.checkpoint import require_language_model, stored_bytes
+        """The causal language model itself. This and `body` are what import torch."""
+        from llmscope.core.checkpoint import require_language_model
 
-        files, request = self.files, self._request
-        require_language_model(files)
+        require_language_model(self.files)
+        return cast("Network", self._loaded(causal=True))
+
+    @cached_property
+    def body(self) -> "Body":
+        """The blocks of a language model or of an encoder, for questions that need no head."""
+        if self.files.config.get("is_encoder_decoder"):
+            raise Error(f"{self.name} is an encoder with a decoder. Use a model that is only one of the two.")
+        return self._loaded(causal=None)
+
+    def _loaded(self, causal: bool | None) -> "Body":
+        """With `causal` None, the model is loaded as what it is."""
+        from llmscope.core.checkpoint import stored_bytes
+
+        files, dtype = self.files, self._request.dtype
         release_pages = warm_pages(3 * stored_bytes(files) // 2)
         with bulk_loading():
             from llmscope.core import loading
 
-            device = loading.choose_device(request.device)
-        plan = self._held(
-            ("plan", device, request.dtype), lambda: 0, lambda: loading.plan(files, device, request.dtype)
-        )
-
-        def load() -> "Network":
-            with bulk_loading():
-                return loading.load(files, plan, release_pages)
-
-        return self._held(("network", device, plan.dtype), lambda: plan.size, load)
+            device = loading.choose_device(self._request.device)
+            causal = causal or not self.held("is encoder", lambda: loading.is_encoder(files))
+            plan = self.held(("plan", device, dtype), lambda: loading.plan(files, device, dtype))
+            load = loading.load_network if causal else loading.load_encoder
+            return self.held((causal, device, plan.dtype), lambda: load(files, plan, release_pages), plan.size)
 
     @property
     def stop_ids(self) -> set[int]:
@@ -99,6 +106,7 @@ class Model:
         end = self.tokenizer.end_id
         return self.network.stop_ids or (set() if end is None else {end})
 
-    def _held(self, part: object, size: Callable[[], int], load: Callable[[], T]) -> T:
+    def held(self, part: Hashable, load: Callable[[], T], size: int = 0) -> T:
+        """Something made from this model's files, kept between calls while they stay the same. `size` is in bytes."""
         files = self.files
         return self._store.get((files.folder, part), files.stamp, files.repository or str(files.folder), size, load)

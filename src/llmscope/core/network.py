@@ -1,51 +1,28 @@
-"""A loaded causal language model, in two halves: the body that makes hidden states, and the head.
-
-Every method is one step. It leaves no hook, mode or attention implementation behind.
-"""
+"""A loaded causal language model, in two halves: the body that makes hidden states, and the head."""
 
 import inspect
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from llmscope.core import anatomy
-from llmscope.core.files import context_length
+from llmscope.core.body import Body, Enough
 from llmscope.core.kernels import FastLinear
-from llmscope.errors import BadInput, Error
+from llmscope.errors import Error
 
 
-class Enough(Exception):
-    """Raised by a hook to end a forward pass that has given what was wanted."""
+class Network(Body):
+    causal = True
 
-
-class Network:
     def __init__(self, module: Any, name: str, note: str | None = None) -> None:
-        self.module, self.name, self.note = module, name, note
-        self.device: torch.device = module.device
-        self.dtype = str(module.dtype).removeprefix("torch.")
-        self.config = module.config.get_text_config()
-        self.context = context_length(self.config.to_dict())
+        super().__init__(module, name, note)
         self.head: nn.Module = module.get_output_embeddings()
-        self.rows: int = module.get_input_embeddings().weight.shape[0]
-        # Tokens per forward pass: enough to fill the cores, few enough to stay in their caches.
-        self.batch_tokens = 512 if self.device.type == "cpu" else 8_192
         self._takes = inspect.signature(module.forward).parameters
-
         ends = module.generation_config.eos_token_id
         self.stop_ids: set[int] = set(ends if isinstance(ends, list) else [] if ends is None else [ends])
-
-    def require_rows(self, ids: list[int]) -> None:
-        if ids and max(ids) >= self.rows:
-            raise BadInput(f"the token with id {max(ids)} is not among the {self.rows:,} that the model knows.")
-
-    def tensor(self, sequences: list[list[int]]) -> Tensor:
-        """[batch, position], padded on the right, where a causal model never looks back from."""
-        width = max(map(len, sequences))
-        return torch.tensor([ids + ids[-1:] * (width - len(ids)) for ids in sequences], device=self.device)
 
     @torch.inference_mode()
     def hidden(self, sequences: list[list[int]], firsts: list[int]) -> list[Tensor]:
@@ -57,7 +34,7 @@ class Network:
             raise Enough
 
         with self.head.register_forward_pre_hook(take), suppress(Enough):
-            self.module(input_ids=self.tensor(sequences), use_cache=False)
+            self.run(sequences)
         if not seen:
             raise Error(f"{self.name} makes its logits in a way that llmscope cannot follow.")
         spans = zip(seen[0], firsts, sequences, strict=True)
@@ -96,50 +73,12 @@ class Network:
         if cache is not None:
             cache.reorder_cache(torch.tensor(rows, device=self.device))
 
-    @torch.inference_mode()
-    def attend(self, ids: list[int], see: Callable[[int, Tensor], None], last: int | None = None) -> None:
-        """Show `see` each layer's attention, [head, query, key], up to layer `last`. None is kept."""
-        seen: set[int] = set()
-
-        def watch(layer: int) -> Callable[[nn.Module, Any, Any], Any]:
-            def hook(_: nn.Module, inputs: Any, output: Any) -> Any:
-                for at, item in enumerate(output if isinstance(output, tuple) else ()):
-                    if at and isinstance(item, Tensor) and item.shape[2:] == (len(ids), len(ids)):
-                        if layer not in seen:
-                            seen.add(layer)
-                            see(layer, self.checked(item[0]))
-                        if layer in (last, len(self.blocks) - 1):
-                            raise Enough
-                        return (*output[:at], None, *output[at + 1 :])
-                return None
-
-            return hook
-
-        with ExitStack() as stack, suppress(Enough):
-            stack.enter_context(self._eager_attention())
-            for layer, block in enumerate(self.blocks):
-                for module in anatomy.attention_modules(block):
-                    stack.enter_context(module.register_forward_hook(watch(layer), prepend=True))
-            self.module(input_ids=self.tensor([ids]), use_cache=False, output_attentions=True)
-
-    @cached_property
-    def blocks(self) -> list[nn.Module]:
-        return anatomy.blocks(self.module, self.name)
-
     def is_causal(self) -> bool:
         """BERT loads as a language model too, but lets a token see the ones after it."""
         a, b, c, d = (self.rows * fifth // 5 for fifth in (1, 2, 3, 4))
         one, other = (states[:2].float() for states in self.hidden([[a, b, c], [a, b, d]], [0, 0]))
         noise = 1e-4 if self.dtype in ("float32", "float64") else 3e-2
         return bool((one - other).norm() <= noise * one.norm())
-
-    def checked(self, values: Tensor) -> Tensor:
-        """In float32 at least, and never NaN. A logit of minus infinity is a model's way to ban a token."""
-        values = values if values.dtype == torch.float64 else values.float()
-        if not values.max() < torch.inf:
-            advice = "Try --dtype float32." if "16" in self.dtype else "Its weights are damaged."
-            raise Error(f"{self.name} gives NaN or infinity. {advice}")
-        return values
 
     @cached_property
     def _head_is_last(self) -> bool:
@@ -155,15 +94,5 @@ class Network:
         return torch.equal(logits.float(), ramps[0].float())
 
     def _one_token(self) -> Tensor:
-        logits: Tensor = self.module(input_ids=self.tensor([[self.rows // 2]]), use_cache=False).logits
+        logits: Tensor = self.run([[self.rows // 2]]).logits
         return logits
-
-    @contextmanager
-    def _eager_attention(self) -> Iterator[None]:
-        """Only the eager implementation ever has the weights in hand."""
-        usual = self.config._attn_implementation
-        self.config._attn_implementation = "eager"
-        try:
-            yield
-        finally:
-            self.config._attn_implementation = usual

@@ -57,6 +57,8 @@ class Prompter:
             self.start, self.rule = start, "to score the whole text"
         else:
             self.start, self.rule = tokenizer.prefix, "tokenizer"
+        # What ends a text for an encoder, such as [SEP]. A prompt that is to be continued never gets it.
+        self.closing = [] if request.chat or request.bos is False else tokenizer.suffix
         if request.chat:
             _ = model.chat_template  # a model without one fails once, not once per line
 

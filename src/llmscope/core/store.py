@@ -22,14 +22,13 @@ class Store:
         self._budget = budget
         self._held: dict[Hashable, Held] = {}  # least recently used first
 
-    def get(self, key: Hashable, stamp: Hashable, name: str, size: Callable[[], int], load: Callable[[], T]) -> T:
+    def get(self, key: Hashable, stamp: Hashable, name: str, size: int, load: Callable[[], T]) -> T:
         """What is held under `key`, loaded again if its files no longer have the same `stamp`."""
         if key in self._held and self._held[key].stamp == stamp:
             self._held[key] = self._held.pop(key)
         else:
-            needed = size()
-            self._make_room(needed, stale=key)
-            self._held[key] = Held(name, stamp, needed, load())
+            self._make_room(size, stale=key)
+            self._held[key] = Held(name, stamp, size, load())
         value: T = self._held[key].value
         return value
 

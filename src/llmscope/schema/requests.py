@@ -48,6 +48,13 @@ def require_range(flag: str, value: float | None, low: float, high: float = math
         raise Error(f"{flag} must be {allowed}, not {value}.")
 
 
+def pick(flag: str, index: int | None, count: int) -> int | None:
+    """An index from 0, where -1 is the last."""
+    if index is not None and not -count <= index < count:
+        raise Error(f"{flag} {index} is out of range: this model has {count}, from 0 to {count - 1}.")
+    return None if index is None else index % count
+
+
 def setting(name: str, default: str = "") -> str:
     return os.environ.get(f"LLMSCOPE_{name}") or default
 
@@ -56,7 +63,6 @@ class Request(Struct, kw_only=True):
     """The options of one analysis. The class's name, in lower case, names its analysis and its views."""
 
     replies: ClassVar[tuple[type, ...]] = ()  # the kinds of result that it is answered with
-    together: ClassVar[bool] = False  # the analysis needs all the inputs at once
 
     def __post_init__(self) -> None:
         try:
@@ -72,6 +78,11 @@ class Request(Struct, kw_only=True):
 
     def for_drawing(self) -> None:
         """Ask for whatever the picture shows beyond the rows. No number may change."""
+
+    @property
+    def together(self) -> bool:
+        """Whether the analysis needs all the inputs at once."""
+        return False
 
     @property
     def analysis(self) -> str:

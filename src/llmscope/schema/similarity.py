@@ -14,7 +14,10 @@ class Similarity(ModelRequest, kw_only=True):
     """The cosine between the embeddings of every pair of words."""
 
     replies = (Cosines,)
-    together = True
 
     exact: bool = False
     special: bool = False
+
+    @property
+    def together(self) -> bool:
+        return True

@@ -21,7 +21,7 @@ class Terminal:
         )
         # Sixteen colours cannot make an even scale.
         self._colour = self._system is not None and console.color_system in ("256", "truecolor")
-        self.width = max(10, console.width - 1)  # less the margin
+        self.width = max(10, console.width - 2)  # less a margin on each side
         self._codes = cache(self._codes_for)
 
     def canvas(self, alone: bool, models: dict[str, ModelInfo]) -> Canvas:

@@ -1,8 +1,9 @@
 from typing import Annotated
 
+from llmscope.cli.destination import draws
 from llmscope.cli.flags import Explain, FilterFlags, Flag, InputFlags, ModelFlags, OutputFlags, PromptFlags, Top
 from llmscope.cli.inputs import Source
-from llmscope.cli.run import draws, run
+from llmscope.cli.run import run
 from llmscope.schema.generate import Generate
 from llmscope.schema.results import Note
 

@@ -1,9 +1,9 @@
 """See or stop the background process that keeps models loaded."""
 
+from llmscope.cli.destination import draws
 from llmscope.cli.flags import OutputFlags
 from llmscope.cli.listing import print_listing
 from llmscope.cli.report import say
-from llmscope.cli.run import draws
 from llmscope.worker.client import ask_all
 from llmscope.worker.protocol import Status, Stop
 

@@ -98,7 +98,7 @@ def padded(spans: Line, width: int, right: bool = False) -> Line:
 
 def heading(left: Line, right: str, width: int) -> list[Line]:
     """What is shown on the left, and its settings on the right, or below if there is no room."""
-    width = min(width, max(79, width_of(left) + len(right) + 4))
+    width = min(width, max(78, width_of(left) + len(right) + 4))
     if width_of(left) + cell_len(right) + 2 <= width:
         return [[*padded(left, width - cell_len(right)), faint(right)]]
     return [clipped(left, width), *prose(right, width)]

@@ -14,7 +14,7 @@ def percent(prob: float | None) -> str:
 
 
 def rough_percent(prob: float) -> str:
-    return f"{prob:.0%}" if prob >= 0.01 else percent(prob)
+    return f"{prob:.0%}" if prob >= 0.0095 else percent(prob)
 
 
 def decimal(value: float | None, places: int = 2) -> str:

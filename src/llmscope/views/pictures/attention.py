@@ -71,14 +71,14 @@ def _overview(heads: list[HeadSummary], canvas: Canvas) -> Iterator[Line]:
 
 
 def _best_heads(heads: list[HeadSummary], labels: list[str], canvas: Canvas) -> Iterator[Line]:
-    """Each distant link once, with the head that makes it most strongly."""
+    """Each head's strongest link; of heads that share one, only the strongest."""
     links: dict[tuple[int, int], HeadSummary] = {}
     for summary in sorted(heads, key=lambda each: -each.weight):
         if summary.weight > 0:
             links.setdefault((summary.query, summary.key), summary)
     best = list(links.values())[: max(LISTED_LINKS, min(12, heads[-1].layer + 1))]
     if best:
-        yield line(strong("Strongest distant links"))
+        yield line(strong("Heads with a strong distant link"))
         where = [Column("layer", [str(each.layer) for each in best]), Column("head", [str(each.head) for each in best])]
         yield from table(
             where + _link_columns([(each.weight, each.query, each.key) for each in best], labels), canvas.width

@@ -2,11 +2,14 @@
 
 from collections.abc import Iterable, Iterator
 from importlib import import_module
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
 from llmscope.schema.records import Answer, Record
 from llmscope.schema.requests import Request
 from llmscope.schema.results import Partial, Result
+
+if TYPE_CHECKING:
+    from llmscope.views.formats import Format
 
 Q = TypeVar("Q", bound=Request)
 R = TypeVar("R", bound=Result)
@@ -62,6 +65,14 @@ class Rows(Generic[Q, R]):
     def summarises(self) -> bool:
         """Whether the rows are about the inputs together, so that none belongs to a single one."""
         return False
+
+    def own_formats(self) -> "dict[str, type[Format]]":
+        """Formats that only these rows can be written in, by their name, which is also their extension."""
+        return {}
+
+    def partial_columns(self, event: Partial) -> Iterable[Columns]:
+        """Rows that are written as they come, ahead of the result."""
+        return ()
 
     def takes_parts(self, drawn: bool) -> bool:
         """Whether a long document's results can be put together from those of its parts."""

@@ -1,0 +1,36 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint install bench
+
+demo: install
+	$(BIN)/llmscope tokenize "unbelievable" -f table
+	$(BIN)/llmscope logits "The capital of France is" -n 5 -f table
+	$(BIN)/llmscope attention "The cat is big, it must have eaten a lot." --layer 4 --head 3 -f table
+	$(BIN)/llmscope loss "The old man the boats." --by word -f table
+
+test: install
+	$(BIN)/pytest -n 2 --dist loadfile
+
+lint: install
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# An editable install compiles nothing, and where Python may not write bytecode every command would pay for that.
+install: .venv/installed
+	@$(BIN)/python -m compileall -q src
+
+.venv/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
+	touch $@
+
+bench: install benchmarks/.peers/installed
+	$(BIN)/python benchmarks/run.py $(ONLY)
+
+benchmarks/.peers/installed: benchmarks/peers.txt constraints.txt
+	$(PYTHON) -m venv benchmarks/.peers
+	benchmarks/.peers/bin/pip install --quiet --constraint constraints.txt --requirement benchmarks/peers.txt
+	touch $@
