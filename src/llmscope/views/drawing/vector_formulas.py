@@ -37,16 +37,16 @@ def cosine(labels: Sequence[Cell], a: Vector, b: Vector, canvas: Canvas) -> Iter
     names = [line(faint("a "), labels[0]), line(faint("b "), labels[1]), line(faint("a × b"))]
     yield from vectors(names, [a, b, products], canvas)
     yield []
-    yield from _equation("a·b", _sum_of(map(_factor, products[:MOST_DIMENSIONS]), len(a)), number(dot), canvas)
+    yield from equation("a·b", sum_of(map(factor, products[:MOST_DIMENSIONS]), len(a)), number(dot), canvas)
     for name, vector, norm in (("|a|", a, norm_a), ("|b|", b, norm_b)):
-        squares = _sum_of((f"{_factor(each)}²" for each in vector[:MOST_DIMENSIONS]), len(vector))
-        yield from _equation(name, f"√({squares})", number(norm), canvas)
+        squares = sum_of((f"{factor(each)}²" for each in vector[:MOST_DIMENSIONS]), len(vector))
+        yield from equation(name, f"√({squares})", number(norm), canvas)
     if not (norm_a and norm_b):
         yield from prose("A vector of zeros has no direction, so there is no cosine.", canvas.width)
         return
     value = max(-1.0, min(1.0, math.fsum(x / norm_a * (y / norm_b) for x, y in zip(a, b, strict=True))))
-    yield from _equation("cosine", f"{number(dot)} ÷ ({number(norm_a)} × {number(norm_b)})", decimal(value, 4), canvas)
-    yield from _equation("angle", f"arccos {decimal(value, 4)}", f"{math.degrees(math.acos(value)):.1f}°", canvas)
+    yield from equation("cosine", f"{number(dot)} ÷ ({number(norm_a)} × {number(norm_b)})", decimal(value, 4), canvas)
+    yield from equation("angle", f"arccos {decimal(value, 4)}", f"{math.degrees(math.acos(value)):.1f}°", canvas)
 
 
 def attention(
@@ -121,7 +121,7 @@ def _weights(shown: list[Key], rest: list[Key], scale: float, softcap: float | N
 def _weighted_values(shown: list[Key], rest: list[Key], output: Vector, canvas: Canvas) -> Iterator[Line]:
     yield from vectors([line(faint("v "), key.label) for key in shown], [key.value for key in shown], canvas)
     yield []
-    names = [line(faint(f"{key.weight:.3f} × "), key.label) for key in shown]
+    names = [line(faint(f"{key.weight:.3f} × v "), key.label) for key in shown]
     rows: list[Vector] = [[key.weight * each for each in key.value] for key in shown]
     if rest:
         names.append(line(faint(f"{len(rest):,} others")))
@@ -166,16 +166,18 @@ def number(value: float) -> str:
     return f"{value:z.4f}".rstrip("0").rstrip(".") if 0.1 <= abs(value) < 1e7 else f"{value:z.4g}"
 
 
-def _factor(value: float) -> str:
+def factor(value: float) -> str:
+    """A number that follows an operator or takes a power."""
     return f"({number(value)})" if value < 0 else number(value)
 
 
-def _sum_of(first_terms: Iterable[str], count: int) -> str:
+def sum_of(first_terms: Iterable[str], count: int) -> str:
+    """A sum of `count` terms. A long one is cut short."""
     terms = list(first_terms)
     return " + ".join(terms if count <= 6 else [*terms[:3], f"… {count - 3:,} more"])
 
 
-def _equation(name: str, working: str, outcome: str, canvas: Canvas) -> Iterator[Line]:
+def equation(name: str, working: str, outcome: str, canvas: Canvas) -> Iterator[Line]:
     """name = working = outcome, wrapped between words."""
     spans = [*(Span(f" {word}") for word in working.split()), strong(f" = {outcome}")]
     for at, part in enumerate(flowed(spans, max(12, canvas.width - 8))):

@@ -1,0 +1,1 @@
+"""The subcommands of `calc`, by topic, and how they read numbers."""
