@@ -1,6 +1,7 @@
 """One layer on bags of words: probabilities = softmax(counts · weights + bias)."""
 
-from collections import Counter, deque
+import unicodedata
+from collections import deque
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from llmscope.schema.calc.words import MOST_WEIGHTS, Classified, Classify, Evide
 from llmscope.schema.requests import require
 
 Array = NDArray[np.float64]
+DECAY = 0.1  # weak enough that words from a single example can outweigh a commoner label
 MOST_STEPS = 2_000
 TOLERANCE = 1e-7  # on the gradient, for each example
 
@@ -54,11 +56,14 @@ def classify(job: Job, request: Classify) -> Iterator[Classified]:
 
 
 def _trained(job: Job, bagger: Bagger, examples: list[tuple[str, str]]) -> Layer:
-    """The layer with the least total loss + ½ Σ weight². There is only one, so no seed is needed."""
+    """The layer with the least total loss + DECAY × ½ Σ weight². There is only one, so no seed is needed."""
     labels = list(dict.fromkeys(label for _, label in examples))
-    for spelling, count in Counter(label.casefold() for label in labels).items():
-        if count > 1:
-            job.note("labels", f"the label {spelling!r} is written in {count} ways, which count as different labels.")
+    spellings: dict[str, str] = {}
+    for label in labels:
+        if (
+            first := spellings.setdefault(unicodedata.normalize("NFKC", label).casefold().strip(".,;"), label)
+        ) != label:
+            job.note("labels", f"{first!r} and {label!r} count as two labels. If they are one, write them alike.")
     bags = [bagger.counts(text) for text, _ in examples]
     words = {word: at for at, word in enumerate(dict.fromkeys(word for bag in bags for word in bag))}
     require(words, "no words are left in the examples. Check the --column, or use --keep-stop-words.")
@@ -78,8 +83,8 @@ def _trained(job: Job, bagger: Bagger, examples: list[tuple[str, str]]) -> Layer
         errors = np.exp(logprobs)
         errors[right] -= 1
         gradient = np.array([np.bincount(columns, counts * each[rows]) for each in errors], np.float64)
-        gradient[:, :-1] += layer[:, :-1]
-        return float(np.square(layer[:, :-1]).sum() / 2 - logprobs[right].sum()), gradient
+        gradient[:, :-1] += DECAY * layer[:, :-1]
+        return float(DECAY * np.square(layer[:, :-1]).sum() / 2 - logprobs[right].sum()), gradient
 
     layer, settled = _minimum(loss_and_gradient, np.zeros((len(labels), len(words) + 1)), TOLERANCE * len(bags))
     if not settled:

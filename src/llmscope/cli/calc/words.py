@@ -1,3 +1,4 @@
+import unicodedata
 from typing import Annotated
 
 from llmscope.cli.calc.reading import refuse_flags
@@ -66,7 +67,7 @@ def classify(
     """
     refuse_flags(texts or [])
     require(files and column and label, "name a table of examples: -i examples.csv --column text --label topic")
-    require(column != label, "--column and --label must name different columns.")
+    require(column.casefold() != label.casefold(), "--column and --label must name different columns.")
     source = Source(InputFlags(texts))
     table = Source(InputFlags(files=files, column=column, encoding=encoding), context_column=label)
     require(not ("-" in source.paths and "-" in table.paths), "stdin has the examples, so give TEXT as an argument.")
@@ -80,7 +81,7 @@ def _examples(table: Source, notes: list[Note]) -> list[tuple[str, str]]:
     examples = []
     for record in (record for chunk in table.chunks() for record in chunk.records):
         where = record.place if table.several_files else f"{table.paths[0]}, {record.place}"
-        label = " ".join((record.input.context or "").split())
+        label = " ".join(unicodedata.normalize("NFC", record.input.context or "").split())
         if record.problem:
             raise Error(f"{where}: {record.problem}")
         if record.blank or not label:

@@ -1,7 +1,7 @@
 from msgspec import Struct
 
 from llmscope.errors import Error
-from llmscope.schema.calc import Calculation, Vector, Worked, require_numbers
+from llmscope.schema.calc import LARGEST, Calculation, Vector, Worked, require_numbers
 from llmscope.schema.requests import listed, require, require_range
 
 
@@ -26,6 +26,7 @@ class Softmax(Calculation):
         require(self.temperatures, "-T needs a temperature.")
         for temperature in self.temperatures:
             require_range("-T", temperature, 0)
+            require(not 0 < temperature < 1 / LARGEST, f"-T {temperature} is too small to divide by. Use -T 0.")
 
     @property
     def temperatures(self) -> Vector:

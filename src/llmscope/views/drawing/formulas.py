@@ -17,12 +17,16 @@ def softmax(
     total: float,
     others: int,
     canvas: Canvas,
+    others_sum: float | None = None,
 ) -> Iterator[Line]:
-    """`total` is the sum of the exponentials, over these logits and over `others` that are not listed."""
+    """`total` is the sum of the exponentials, over these logits and over `others` that are not listed.
+
+    Give `others_sum` where it is known: as a difference from `total`, a very small one is lost.
+    """
     exps = [math.exp((logit - largest) / temperature) for logit in logits]
-    rest = [max(0.0, total - sum(exps))] if others else []
+    rest = [others_sum or max(0.0, total - sum(exps))] if others else []
     blank = [""] * (len(rest) + 1)
-    yield line(strong("p = exp(logit / T − max) / sum"))
+    yield from prose("p = exp(logit / T − max) / sum", canvas.width, "bold")
     yield from prose(
         f"T is {temperature:g}. Taking off the largest, max = {decimal(largest / temperature, 3)}, "
         "changes no probability and keeps exp from overflowing.",
@@ -34,7 +38,7 @@ def softmax(
         Column("logit", [*(decimal(logit, 3) for logit in logits), *blank]),
         Column("÷ T", [*(decimal(logit / temperature, 3) for logit in logits), *blank], spare=2),
         Column("− max", [*(decimal((logit - largest) / temperature, 3) for logit in logits), *blank], spare=2),
-        Column("exp", [*map(significant, exps + rest), strong(significant(total))]),
+        Column("exp", [*map(significant, exps + rest), strong(significant(total))], spare=1),
         Column("÷ sum", [*(percent(each / total) for each in exps + rest), "100.00%"]),
         bars([*(Bar(each / (max(exps) or 1)) for each in exps), *blank], spare=3),
     ]

@@ -137,7 +137,9 @@ def vectors(labels: Sequence[Cell], rows: Sequence[Vector], canvas: Canvas, tota
     written = alike([each for row in rows for each in row[:MOST_DIMENSIONS]])
     cells = [[written(each) for each in row[:MOST_DIMENSIONS]] for row in rows]
     wide = max(len(cell) for row in cells for cell in row)
-    room = canvas.width - min(2 * LEAST_TEXT, canvas.width // 3, max(width_of(line(label)) for label in labels))
+    room = (
+        canvas.width - GAP - 1 - min(2 * LEAST_TEXT, canvas.width // 3, max(width_of(line(label)) for label in labels))
+    )
     count = size
     if size > MOST_DIMENSIONS or size * (wide + GAP) > room:
         count = max(1, min(MOST_DIMENSIONS, (room - GAP - len(f"… {size - 1:,} more")) // (wide + GAP)))
@@ -147,7 +149,8 @@ def vectors(labels: Sequence[Cell], rows: Sequence[Vector], canvas: Canvas, tota
         for at in range(count)
     ]
     more = [faint(f"… {size - count:,} more"), *[faint("…")] * (len(rows) - 1)]
-    yield from table([text("", labels), *columns, text("", more) if count < size else None], canvas.width)
+    rule = Column("", [faint("│")] * len(rows), spare=1)  # or a label that is a number would pass for an entry
+    yield from table([text("", labels), rule, *columns, text("", more) if count < size else None], canvas.width)
 
 
 def alike(values: Sequence[float]) -> Callable[[float], str]:

@@ -9,9 +9,10 @@ MOST_LISTED = 50
 
 def softmax(request: Softmax, result: Distributions, canvas: Canvas) -> Iterator[Line]:
     logits = request.logits
-    listed = list(range(len(logits)))
+    order = list(range(len(logits)))
     if len(logits) > MOST_LISTED:
-        listed = sorted(listed, key=lambda at: -logits[at])[:MOST_LISTED]
+        order.sort(key=lambda at: -logits[at])
+    listed, others = order[:MOST_LISTED], order[MOST_LISTED:]
     for nth, each in enumerate(result.each):
         if nth:
             yield []
@@ -21,8 +22,10 @@ def softmax(request: Softmax, result: Distributions, canvas: Canvas) -> Iterator
             yield from prose("T is 0, so nothing is divided: the first of the largest takes all.", canvas.width)
             continue
         labels, shown = [f"{at + 1:,}" for at in listed], [logits[at] for at in listed]
-        others = len(logits) - len(listed)
-        yield from formulas.softmax(labels, shown, each.temperature, max(logits), each.exp_sum, others, canvas)
+        rest = each.exp_sum * sum(each.probs[at] for at in others)
+        yield from formulas.softmax(
+            labels, shown, each.temperature, max(logits), each.exp_sum, len(others), canvas, rest
+        )
 
 
 def loss(request: Loss, result: Losses, canvas: Canvas) -> Iterator[Line]:

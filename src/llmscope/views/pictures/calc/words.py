@@ -30,7 +30,7 @@ from llmscope.views.pictures import Picture
 MOST_WORDS = 30  # rows in a table of words
 MOST_COLUMNS = 8  # texts or labels across it
 MOST_STEPPED = 60  # words of a text that are followed through the steps
-MARGIN = 11
+MARGIN = 14
 
 
 class Bags(Picture[Bow, Bag]):
@@ -89,7 +89,9 @@ class Bags(Picture[Bow, Bag]):
             for _, bag in drawn
         ]
         scale, matrix = Scale(canvas, 0, 1), Matrix([shown for shown, _ in drawn], values, canvas, first=1)
+        yield []
         yield from matrix.draw(scale)
+        yield []
         yield scale.legend("0", "1")
         if matrix.group > 1:
             yield from prose(f"A cell is the mean over {matrix.group} texts each way.", canvas.width)
@@ -97,7 +99,7 @@ class Bags(Picture[Bow, Bag]):
 
 def _steps(bag: Bag, width: int) -> Iterator[Line]:
     """Each word above what becomes of it, in as many blocks as the width needs."""
-    titles = [padded([faint(title)], MARGIN) for title in ("words", "lower case", "stop words", "lemmas")]
+    titles = [padded([faint(title)], MARGIN) for title in ("words", "lower case", "no stop words", "lemmas")]
     block = [list(title) for title in titles]
     for word in bag.words[:MOST_STEPPED]:
         stages = [word.typed, word.lower, word.lemma and word.lower, word.lemma]
