@@ -13,11 +13,13 @@ from llmscope.analysis.calc.words import Bagger
 from llmscope.analysis.job import Job
 from llmscope.schema.calc.words import MOST_WEIGHTS, Classified, Classify, Evidence
 from llmscope.schema.requests import require
+from llmscope.schema.results import Event, Note
 
 Array = NDArray[np.float64]
 DECAY = 0.1  # weak enough that words from a single example can outweigh a commoner label
+QUICK_EXAMPLES = 5_000
 MOST_STEPS = 2_000
-TOLERANCE = 1e-7  # on the gradient, for each example
+TOLERANCE = 1e-9  # on the gradient, for each example
 
 
 class Layer(NamedTuple):
@@ -30,9 +32,11 @@ class Layer(NamedTuple):
 _latest: list[tuple[Classify, Layer]] = []  # inputs come a chunk at a time, and one training does for them all
 
 
-def classify(job: Job, request: Classify) -> Iterator[Classified]:
+def classify(job: Job, request: Classify) -> Iterator[Event]:
     bagger = Bagger(job, request)
     if not (_latest and _latest[0][0] is request):
+        if len(request.examples) > QUICK_EXAMPLES:
+            yield Note("training", f"training on {len(request.examples):,} examples, which takes a little while.")
         _latest[:] = [(request, _trained(job, bagger, request.examples))]
     labels, words, weights, bias = _latest[0][1]
     for item in job.inputs:
@@ -86,7 +90,15 @@ def _trained(job: Job, bagger: Bagger, examples: list[tuple[str, str]]) -> Layer
         gradient[:, :-1] += DECAY * layer[:, :-1]
         return float(DECAY * np.square(layer[:, :-1]).sum() / 2 - logprobs[right].sum()), gradient
 
-    layer, settled = _minimum(loss_and_gradient, np.zeros((len(labels), len(words) + 1)), TOLERANCE * len(bags))
+    # The loss is far steeper in a common word's weights, so those are searched in smaller units.
+    units = 1 / np.sqrt(DECAY + 0.01 * np.bincount(columns, counts**2))
+
+    def in_units(point: Array) -> tuple[float, Array]:
+        loss, gradient = loss_and_gradient(point * units)
+        return loss, gradient * units
+
+    point, settled = _minimum(in_units, np.zeros((len(labels), len(words) + 1)), TOLERANCE * len(bags))
+    layer = point * units
     if not settled:
         job.note("unsettled", f"training was stopped after {MOST_STEPS:,} steps, while the weights still moved.")
     return Layer(labels, words, layer[:, :-1].T, layer[:, -1])
