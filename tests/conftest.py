@@ -46,10 +46,14 @@ class Shell:
         self.runtime = runtime
         self.env = {"LLMSCOPE_RUNTIME_DIR": str(runtime), "LLMSCOPE_KEEP_ALIVE": "300"}
 
+    @property
+    def environment(self):
+        return os.environ | self.env
+
     def start(self, *arguments, env=None, **options):
         streams = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         words = [word if isinstance(word, bytes) else str(word) for word in arguments]
-        return subprocess.Popen([*self.command, *words], env=os.environ | self.env | (env or {}), **streams | options)
+        return subprocess.Popen([*self.command, *words], env=self.environment | (env or {}), **streams | options)
 
     def __call__(self, *arguments, stdin="", status=0, **options):
         """Checks the exit status, unless that is None, and that there is no traceback."""
@@ -144,3 +148,10 @@ def tiny_model(tmp_path_factory):
         return tiny.build(tmp_path_factory.mktemp(architecture), architecture, tokenizer, **settings)
 
     return folder
+
+
+@pytest.fixture
+def endless(tiny_model):
+    """Arguments for a command that computes for many minutes, writing as it goes."""
+    model = tiny_model("mamba", eos_token_id=9999)
+    return ("generate", "the", "-m", model, "--seed", 1, "--max-tokens", 1_000_000)

@@ -51,13 +51,12 @@ def run(job: Job, request: Generate) -> Iterator[Event]:
             for step in _write(network, batch, request, ends):
                 if streaming and (spans := batch[0].release()):
                     yield Written(spans)
-                else:
-                    yield Progress((done + len(batch) * step / request.max_tokens) / total)
+                yield Progress((done + len(batch) * step / request.max_tokens) / total)
             done += len(batch)
         for number, samples in drafts.items():
+            yield Generated(input=number, samples=[draft.sample() for draft in samples])
             if any(draft.stop_reason == "context" for draft in samples):
                 job.note("context", f"stopped at the end of the context, {network.context:,} tokens.", number)
-            yield Generated(input=number, samples=[draft.sample() for draft in samples])
 
 
 class Draft:

@@ -1,8 +1,9 @@
 """What does the model think comes next?"""
 
 import math
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import suppress
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ from llmscope.schema.requests import Input
 from llmscope.schema.results import Event, Progress, Tokens
 
 Row = np.ndarray[Any, Any]  # one position's logits
+Pass = tuple[list[int], int]  # a sequence, and its first position of interest
 
 
 class Question(NamedTuple):
@@ -26,43 +28,49 @@ class Question(NamedTuple):
     positions: range  # predict after each of these
     targets: list[list[int]]
 
-    def passes(self) -> Iterator[tuple[list[int], int]]:
-        """The sequences to run, each with its first position of interest, in the order they are used."""
+    def passes(self) -> Iterator[Pass]:
+        """The prompt, and the prompt with each target of several tokens."""
         yield self.ids, self.positions.start
         for position in self.positions:
             for target in self.targets:
                 if len(target) > 1:
                     yield self.ids[: position + 1] + target[:-1], position + 1
 
+    def unpack(self, rows: Iterator[Row]) -> Iterator[tuple[int, Row, list[list[Row]]]]:
+        """From the rows of `passes`: each position, its logits, and for each target those within it."""
+        own: Iterable[Row] = islice(rows, len(self.positions))
+        if any(len(target) > 1 for target in self.targets):
+            own = list(own)
+        for position, row in zip(self.positions, own, strict=True):
+            yield position, row, [list(islice(rows, len(target) - 1)) for target in self.targets]
+
 
 def run(job: Job, request: Logits) -> Iterator[Event]:
     model = job.model
     prompter, network = Prompter(model, request, job.note), model.network
     baseline = job.peers[0] if job.which and model.shares_vocabulary(job.peers[0]) else None
+    is_baseline = not job.which and any(map(model.shares_vocabulary, job.peers[1:]))
     if baseline:
         _ = baseline.network
     yield job.describe(prompter, network)
 
     asked = list(job.each(lambda item: _ask(job, prompter, request, item)))
     rows = yield from _logits(model, [each for _, question in asked for each in question.passes()])
-    compared: dict[int, bool] = {}
+    compared: dict[int, Pass] = {}
     if baseline:
-        theirs = {item.number: _as_read_by(baseline, request, item, question) for item, question in asked}
-        compared = {number: found is not None for number, found in theirs.items()}
-        baseline_rows = yield from _logits(baseline, [found for found in theirs.values() if found])
+        compared = {item.number: found for item, q in asked if (found := _as_read_by(baseline, request, item, q))}
+        baseline_rows = yield from _logits(baseline, list(compared.values()))
 
     for item, question in asked:
         predictions = []
-        firsts = [next(rows) for _ in question.positions] if any(len(t) > 1 for t in question.targets) else None
-        for nth, position in enumerate(question.positions):
-            row = firsts[nth] if firsts else next(rows)
-            later = [[next(rows) for _ in target[1:]] for target in question.targets]
-            reference = next(baseline_rows) if compared.get(item.number) else None
+        for position, row, later in question.unpack(rows):
+            reference = next(baseline_rows) if item.number in compared else None
             for temperature in request.temperatures:
-                prediction = _predict(request, model.tokenizer, question, position, temperature, row, later)
+                distribution = Distribution(row, temperature, request.filters)
+                prediction = _predict(request, model.tokenizer, question, position, distribution, later)
                 if reference is not None:
-                    prediction.kl = Distribution(reference, temperature).divergence_to(Distribution(row, temperature))
-                elif not job.which and any(map(model.shares_vocabulary, job.peers[1:])):
+                    prediction.kl = Distribution(reference, temperature).divergence_to(distribution)
+                elif is_baseline:
                     prediction.kl = 0.0
                 predictions.append(prediction)
         yield Predicted(input=item.number, prompt=model.tokenizer.tokens(question.ids), predictions=predictions)
@@ -89,7 +97,7 @@ def _ask(job: Job, prompter: Prompter, request: Logits, item: Input) -> Question
     return Question(ids, positions, targets)
 
 
-def _as_read_by(baseline: Model, request: Logits, item: Input, question: Question) -> tuple[list[int], int] | None:
+def _as_read_by(baseline: Model, request: Logits, item: Input, question: Question) -> Pass | None:
     """The first model's pass over the same input, if its predictions line up with this one's."""
     with suppress(BadInput):
         prompter = Prompter(baseline, request, lambda *_: None)
@@ -100,7 +108,7 @@ def _as_read_by(baseline: Model, request: Logits, item: Input, question: Questio
     return None
 
 
-def _logits(model: Model, passes: list[tuple[list[int], int]]) -> Generator[Progress, None, Iterator[Row]]:
+def _logits(model: Model, passes: list[Pass]) -> Generator[Progress, None, Iterator[Row]]:
     from llmscope.core.batching import hidden_states, logit_rows  # torch: only once the model has passed its checks
 
     states = yield from hidden_states(model.network, [ids for ids, _ in passes], [first for _, first in passes])
@@ -112,11 +120,10 @@ def _predict(
     tokenizer: Tokenizer,
     question: Question,
     position: int,
-    temperature: float,
-    logits: Row,
+    distribution: Distribution,
     later: list[list[Row]],  # for each target, the logits before each of its tokens but the first
 ) -> Prediction:
-    distribution = Distribution(logits, temperature, request.filters)
+    logits, temperature = distribution.logits, distribution.temperature
     targets = []
     for word, ids, rows in zip(request.targets, question.targets, later, strict=True):
         # The chain rule: P(a b c) = P(a) P(b | a) P(c | a b).

@@ -101,10 +101,11 @@ def _with_notes(events: Iterable[Event], notes: list[Note]) -> Iterator[Event]:
 def _print(events: Iterable[Event], printer: Printer, reporter: Reporter, models: dict[str, ModelInfo]) -> int:
     """Returns how many inputs were answered."""
     answered, rows, flush = 0, printer.rows, printer.stream.flush
+    mid_line = False  # streamed text may be on the screen, where a progress line would wipe it out
     for event in events:
         if isinstance(event, Answer):
-            if printer.terminal:
-                reporter.clear()
+            reporter.clear()
+            mid_line = False
             for model, result in event.answered:
                 rows.observe(model, event.record, result)
             printer.answer(event)
@@ -117,11 +118,14 @@ def _print(events: Iterable[Event], printer: Printer, reporter: Reporter, models
             models[event.name] = event
         else:
             if isinstance(event, Partial):
+                mid_line = printer.stream is sys.stdout.buffer and not isinstance(printer, RowPrinter)
+                reporter.clear()
                 printer.partial(event)
             flush()
             if isinstance(event, Advanced):
                 printer.prepare()
-                reporter.progress(event)
+                if not mid_line:
+                    reporter.progress(event)
             elif isinstance(event, Note):
                 reporter.note(event)
             elif isinstance(event, Problem):

@@ -29,8 +29,7 @@ class TextFile:
         self.stat = os.fstat(self._binary.fileno())
         self.regular = stat.S_ISREG(self.stat.st_mode)
         try:
-            codec = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
-            self._text = io.TextIOWrapper(self._binary, codec, "llmscope.mark", newline="")
+            self._text = io.TextIOWrapper(self._binary, encoding, "llmscope.mark", newline="")
         except LookupError:
             raise Error(f"--encoding {encoding} is not a text encoding. Try utf-8, utf-16 or cp1252.") from None
 
@@ -49,22 +48,22 @@ class TextFile:
                 )
             if "\0" in line and SURROGATE.search(line):  # not one bad line: none of this is in that encoding
                 raise Error(f"{self.name}, line {number}: {self.advice}")
-            yield line.removeprefix("\ufeff") if number == 1 else line
+            yield (line.removeprefix("\ufeff") or "\n") if number == 1 else line
 
     def rewind(self) -> None:
         self._text.seek(0)
 
     def parts(self) -> Iterator[tuple[str, bool]]:
         """At least one part, each with whether more follow."""
-        line, part = 1, self._read(self._text.read, PART)
+        first, line, part = True, 1, self._read(self._text.read, PART)
         while True:
             if not part.isascii() and (bad := SURROGATE.search(part)):
                 raise Error(f"{self.name}, line {line + part.count(chr(10), 0, bad.start())}: {self.advice}")
             following = self._read(self._text.read, PART) if len(part) == PART else ""
-            yield part, bool(following)
+            yield part.removeprefix("\ufeff") if first else part, bool(following)
             if not following:
                 return
-            line, part = line + part.count("\n"), following
+            first, line, part = False, line + part.count("\n"), following
 
     def whole(self) -> str:
         text = ""
