@@ -32,6 +32,15 @@ def test_lines_are_numbered_with_the_blank_ones_and_get_stays_aligned(cli, tiny)
     assert re.fullmatch(r"error: line 4: .*--encoding.*\nerror: line 5: .*99 tokens.* 64\b.*\n", run.err)
 
 
+def test_what_looks_clean_but_gives_other_tokens_gets_a_note(cli, tiny):
+    notes = cli("loss", *tiny, "--bos", stdin="café\na b \na\xa0b\ncafe\u0301\n").err
+    assert re.findall(r"input (\d): the text has (.*),", notes) == [
+        ("2", "white space at an end"),
+        ("3", "a no-break space"),
+        ("4", "a decomposed accent"),
+    ]
+
+
 def test_whole_input_loses_one_line_ending(cli, tiny):
     assert [row["text"] for row in cli.rows("loss", *tiny, "--whole", stdin="a\n\nb\n\n")] == ["a\n\nb\n"]
 

@@ -29,6 +29,7 @@ VIEWS = [
     "loss {text} --bos",
     "loss {text} b --bos",
     "loss {text} --by word",
+    "loss {text} b -m {other}",
     "loss {text} -m {other}",
     "loss b --context {text} --explain",
 ]

@@ -37,6 +37,7 @@ def written(rows, **dialect):
         "Stimuli, version 2\nEach sentence was read once,,\n\n" + CLEAN,
         CLEAN.replace("\n008", "\n\n,,\n008") + ",,\n\n",
         CLEAN.replace("item,sentence,rt", "item, Sentence ,rt,,"),
+        'item, sentence, rt\n007, "Hello, world; again", "1,50"\n008, "She said ""no""\nand left",\n',
         "sep=;\r\n" + written([("item", "sentence", "rt"), *ROWS], delimiter=";"),
         written([("item", "sentence", "rt"), *ROWS], delimiter="\t"),
         written([("item", "sentence", "rt"), *ROWS], lineterminator="\r", quoting=csv.QUOTE_ALL),

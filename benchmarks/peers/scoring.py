@@ -21,12 +21,14 @@ def minicons(method, **options):
 
 
 def wordsprobability():
-    from wordsprobability import main
+    from wordsprobability import main, models
 
-    model = main.get_model({"gpt2": "gpt2-small"}.get(short := name.split("/")[1], short))
+    key = "gpt2-small" if "gpt2" in name else name.split("/")[1]
+    models.MODELS[key].model_name = name
+    model = models.get_model(key)
     model.model.float()
-    main.get_model = lambda _: model
-    return lambda: main.get_surprisal_per_word("\n".join(lines), {"gpt2": "gpt2-small"}.get(short, short))
+    main.get_model = lambda _: model  # it would load the model again for every call
+    return lambda: main.get_surprisal_per_word("\n".join(lines), key)
 
 
 def with_transformers(work):

@@ -2,6 +2,7 @@
 
 import os
 import stat
+import unicodedata
 from collections.abc import Iterator
 from itertools import chain, count
 
@@ -108,6 +109,7 @@ class Source:
         for number, line in enumerate(file.lines(), 1):
             record = text_record(next(self._numbers), without_ending(line), self._place(file, number), file.advice)
             record.blank, record.path = line.isspace(), file.path
+            self._point_out_the_unseen(record)
             yield record
 
     def _document(self, file: TextFile) -> Iterator[Record]:
@@ -128,6 +130,16 @@ class Source:
                 raise
             yield Record(Input(number), problem=str(error), path=file.path)
 
+    def _point_out_the_unseen(self, record: Record) -> None:
+        """Editors and spreadsheets leave these behind. They look like clean text, and give other tokens."""
+        text = "" if record.blank or self._documents else record.input.text
+        found = ["white space at an end"] * (text != text.strip())
+        if not text.isascii():
+            found += ["a no-break space"] * ("\xa0" in text or "\u202f" in text)
+            found += ["a decomposed accent"] * (not unicodedata.is_normalized("NFC", text))
+        for what in found:
+            self.notes.append(Note(what, f"the text has {what}, which changes its tokens.", record.input.number))
+
     def _refuse_table(self, path: str) -> None:
         if path.lower().endswith((".csv", ".tsv", ".jsonl", ".ndjson")):
             from llmscope.cli.tables import listing, read_table
@@ -147,14 +159,7 @@ class Source:
                 record = text_record(next(self._numbers), text, self._place(file, line))
                 record.carried, record.path, record.problem = cells, file.path, problem or record.problem
                 record.blank, record.input.context = not text.strip(), next(iter(context), None)
-                if text != text.strip() and not record.blank:
-                    self.notes.append(
-                        Note(
-                            "cell",
-                            "the cell starts or ends with white space, which the model reads.",
-                            record.input.number,
-                        )
-                    )
+                self._point_out_the_unseen(record)
                 yield record
 
         first = self._open(self.paths[0])

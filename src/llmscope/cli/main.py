@@ -30,7 +30,8 @@ def _run(arguments: list[str]) -> int:
     try:
         # Arguments are UTF-8 whatever the locale says.
         status = _dispatch([os.fsencode(argument).decode(errors="surrogateescape") for argument in arguments])
-        sys.stdout.flush()
+        if sys.stdout:
+            sys.stdout.flush()
     except SystemExit as error:
         # Typer turns a closed pipe into status 1, but here 1 means that a check found something.
         status = 0 if isinstance(error.__context__, BrokenPipeError) else int(error.code or 0)

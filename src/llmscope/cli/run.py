@@ -36,6 +36,8 @@ def run(request: Request, source: Source, output: OutputFlags, no_worker: bool =
     source.in_parts = rows.takes_parts(drawn)
     if drawn:
         request.for_drawing()
+    elif getattr(request, "explain", False) and not rows.EXPLAINS:
+        source.notes.append(Note("explain", "--explain is part of the picture. To see it here, add -f table."))
 
     chunks = source.chunks()
     models: dict[str, ModelInfo] = {}
@@ -51,7 +53,7 @@ def run(request: Request, source: Source, output: OutputFlags, no_worker: bool =
         reporter = Reporter(numbered=not single)
         try:
             events = _with_notes(converse(request, chain(first, chunks), transport), source.notes)
-            answered = _print(events, printer, reporter, models)
+            answered = _print(events, printer, reporter, models, to_file=bool(output.output))
         finally:
             reporter.clear()
         if not answered and reporter.failed and os.path.isfile(output.output or ""):
@@ -98,7 +100,9 @@ def _with_notes(events: Iterable[Event], notes: list[Note]) -> Iterator[Event]:
         yield event
 
 
-def _print(events: Iterable[Event], printer: Printer, reporter: Reporter, models: dict[str, ModelInfo]) -> int:
+def _print(
+    events: Iterable[Event], printer: Printer, reporter: Reporter, models: dict[str, ModelInfo], to_file: bool
+) -> int:
     """Returns how many inputs were answered."""
     answered, rows, flush = 0, printer.rows, printer.stream.flush
     mid_line = False  # streamed text may be on the screen, where a progress line would wipe it out
@@ -118,7 +122,7 @@ def _print(events: Iterable[Event], printer: Printer, reporter: Reporter, models
             models[event.name] = event
         else:
             if isinstance(event, Partial):
-                mid_line = printer.stream is sys.stdout.buffer and not isinstance(printer, RowPrinter)
+                mid_line = not to_file and not isinstance(printer, RowPrinter)
                 reporter.clear()
                 printer.partial(event)
             flush()

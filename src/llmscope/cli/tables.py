@@ -64,9 +64,9 @@ def read_table(file: TextFile, wanted: str | None) -> Table:
             delimiter, header = max(headers.items(), key=lambda reading: len(reading[1]))
             while not header[-1]:
                 header.pop()
-            reader = _Delimited(
-                file, lines, delimiter if len(readings[delimiter]) > 1 or delimiter in line else None, header, wanted
-            )
+            reader = _Delimited(file, lines, delimiter if delimiter in line else None, header, wanted)
+            # Typed by hand as "a, b, c": the spaces are not part of the cells.
+            reader.spaced = delimiter != "\t" and line.count(f"{delimiter} ") == line.count(delimiter) > 0
             return Table([name or f"column_{at}" for at, name in enumerate(header, 1)], reader.rows())
     return Table(widest, iter(()))
 
@@ -94,6 +94,7 @@ class _Delimited:
     ) -> None:
         self._file, self._lines, self._delimiter, self._wanted = file, lines, delimiter, wanted
         self._width = len(header)
+        self.spaced = False
         self._ours = delimiter == "\t" and header[:2] == ["input", "model"]  # escapes, and no quoting
         self._returned: deque[tuple[int, str]] = deque()
 
@@ -122,6 +123,8 @@ class _Delimited:
 
     def _cells(self, number: int, line: str) -> list[str]:
         plain = without_ending(line).split(self._delimiter) if self._delimiter else [without_ending(line)]
+        if self.spaced:
+            plain = [cell.lstrip(" ") for cell in plain]
         if self._ours:
             escapes = {"t": "\t", "n": "\n", "r": "\r", "\\": "\\"}
             return [re.sub(r"\\([tnr\\])", lambda found: escapes[found[1]], cell) for cell in plain]
@@ -138,7 +141,9 @@ class _Delimited:
 
         where = f"{self._file.name}, line {number}"
         try:
-            cells = next(csv.reader(continued(), delimiter=self._delimiter or "\x1f", strict=True))
+            cells = next(
+                csv.reader(continued(), delimiter=self._delimiter or "\x1f", skipinitialspace=self.spaced, strict=True)
+            )
         except csv.Error as error:
             if "field limit" in str(error) and not taken:
                 raise Error(f"{where}: a cell is longer than {limits.CELL_CHARACTERS:,} characters.") from None

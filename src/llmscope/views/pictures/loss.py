@@ -1,6 +1,7 @@
 import heapq
 import math
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from llmscope.schema.loss import Loss, Scored, TokenLoss, Totals
 from llmscope.schema.records import Answer
@@ -31,7 +32,23 @@ from llmscope.views.pictures import Picture
 HOTTEST = 12.0  # nats; about the loss of a blind guess among 160,000 tokens
 ALL_ROWS = 60  # a longer text lists only its most telling tokens, unless --by asks for all
 TELLING = 10
-Results = list[tuple[str, Scored]]
+
+
+class Disagreement(NamedTuple):
+    """Each model's loss on one token or word."""
+
+    input: int
+    place: int
+    label: str
+    losses: list[float | None]
+
+    @property
+    def gap(self) -> float | None:
+        known = [loss for loss in self.losses if loss is not None]
+        return max(known) - min(known) if len(known) > 1 else None
+
+    def size(self) -> float:
+        return self.gap or 0.0
 
 
 class View(Picture[Loss, Scored]):
@@ -39,6 +56,7 @@ class View(Picture[Loss, Scored]):
         super().__init__(request, canvas)
         self._scale = Scale(canvas, 0, HOTTEST)
         self._sums: dict[str, Totals] = {}
+        self._widest: list[Disagreement] = []  # over all the inputs so far
 
     @property
     def spaced(self) -> bool:
@@ -49,6 +67,8 @@ class View(Picture[Loss, Scored]):
         results = answer.answered
         for model, result in results:
             self._sums[model] = self._sums.get(model, Totals()) + result.totals
+        if len(results) == len(self.request.models) > 1:
+            self._widest = heapq.nlargest(TELLING, [*self._widest, *self._aligned(answer)], key=Disagreement.size)
         if self.request.total:
             return
         if not self.spaced:
@@ -63,7 +83,7 @@ class View(Picture[Loss, Scored]):
                 yield from self._explained(result)
                 yield []
         if not self.request.explain:
-            yield from self._compared(results) if len(results) > 1 else self._listed(results[0][1])
+            yield from self._compared(answer) if len(results) > 1 else self._listed(results[0][1])
             yield []
         yield from self._totals({model: result.totals for model, result in results})
 
@@ -72,6 +92,10 @@ class View(Picture[Loss, Scored]):
             return
         if self.request.total or not self.spaced:
             yield from [[]] * (not self.request.total)
+            if self._widest:
+                yield line(strong("Where they disagree most"))
+                yield from self._gaps(self._widest, self.request.models, numbered=True)
+                yield []
             yield from self._totals(self._sums)
         if not self.request.total:
             yield []
@@ -166,42 +190,43 @@ class View(Picture[Loss, Scored]):
         longest = max([HOTTEST, *filter(None, losses)])
         return bars([Bar((loss or 0) / longest) for loss in losses])
 
-    def _compared(self, results: Results) -> Iterator[Line]:
-        """The same tokens, or else the same words, down; the models across."""
-        tokens = [[token.id for token in result.tokens] for _, result in results]
-        if self.request.by != "word" and self._same_tokens and tokens.count(tokens[0]) == len(tokens):
-            unit, labels = "token", [escapes.token(token.piece) for token in results[0][1].tokens]
-            losses = [[token.loss for token in result.tokens] for _, result in results]
-            places = [token.position for token in results[0][1].tokens]
-        else:
-            unit, labels = "word", [escapes.visible(word.word) for word in results[0][1].words]
-            losses = [[word.loss for word in result.words] for _, result in results]
-            places = list(range(len(labels)))
-        if not labels or any(len(column) != len(labels) for column in losses):
-            return
-        known = [[loss for loss in row if loss is not None] for row in zip(*losses, strict=True)]
-        gaps = [max(row) - min(row) if len(row) > 1 else None for row in known]
-        widest = heapq.nlargest(TELLING, range(len(gaps)), key=lambda at: gaps[at] or 0)
-        rows = list(range(len(labels)))
-        if self.request.by == "text" and len(labels) > ALL_ROWS:
-            rows = widest
+    def _aligned(self, answer: Answer[Scored]) -> list[Disagreement]:
+        """The models' losses on the same tokens, or else on the same words."""
+        results, input = [result for _, result in answer.answered], answer.record.input.number
+        ids = [[token.id for token in result.tokens] for result in results]
+        if self.request.by != "word" and self._same_tokens and ids.count(ids[0]) == len(ids):
+            tokens = zip(*(result.tokens for result in results), strict=True)
+            return [
+                Disagreement(input, row[0].position, escapes.token(row[0].piece), [t.loss for t in row])
+                for row in tokens
+            ]
+        if len({len(result.words) for result in results}) > 1:
+            return []
+        words = enumerate(zip(*(result.words for result in results), strict=True))
+        return [Disagreement(input, at, escapes.visible(row[0].word), [word.loss for word in row]) for at, row in words]
+
+    def _compared(self, answer: Answer[Scored]) -> Iterator[Line]:
+        rows = self._aligned(answer)
+        if self.request.by == "text" and len(rows) > ALL_ROWS:
+            rows = heapq.nlargest(TELLING, rows, key=Disagreement.size)
             yield line(strong("Where they disagree most"))
-        most = gaps[widest[0]] or 0
+        if rows:
+            yield from self._gaps(rows, [model for model, _ in answer.answered])
+
+    def _gaps(self, rows: list[Disagreement], models: list[str], numbered: bool = False) -> Iterator[Line]:
+        most = max(row.size() for row in rows) or None
         columns = [
-            Column("", [faint(str(places[at])) for at in rows], spare=3),
-            text(unit, [labels[at] for at in rows]),
+            Column("input", [faint(str(row.input)) for row in rows]) if numbered else None,
+            Column("at" if numbered else "", [faint(str(row.place)) for row in rows], spare=3),
+            text("token" if self._same_tokens and self.request.by != "word" else "word", [row.label for row in rows]),
             *(
-                Column(self.name(model), [self._number(column[at]) for at in rows])
-                for (model, _), column in zip(results, losses, strict=True)
+                Column(self.name(model), [self._number(row.losses[n]) for row in rows])
+                for n, model in enumerate(models)
             ),
-            Column(
-                "gap",
-                [Span(self._number(gaps[at]), MARKED if most and gaps[at] == most else "") for at in rows],
-                spare=1,
-            ),
-            bars([Bar((gaps[at] or 0) / (most or 1)) for at in rows], spare=2),
+            Column("gap", [Span(self._number(row.gap), MARKED if row.size() == most else "") for row in rows], spare=1),
+            bars([Bar(row.size() / (most or 1)) for row in rows], spare=2),
         ]
-        yield from table(columns, self.canvas.width)
+        return table(columns, self.canvas.width)
 
     def _explained(self, result: Scored) -> Iterator[Line]:
         labels, losses = (

@@ -28,6 +28,7 @@ def spread(values: list[Any], columns: Columns) -> list[list[Any]]:
 class Rows(Generic[Q, R]):
     LEAD: ClassVar[tuple[str, ...]] = ("input", "model")
     NAMES: ClassVar[tuple[str, ...]] = ()  # every field of every mode
+    EXPLAINS: ClassVar[bool] = True  # the rows hold the working that --explain shows
 
     def __init__(self, request: Q) -> None:
         self.request = request

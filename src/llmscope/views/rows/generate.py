@@ -24,6 +24,7 @@ STEPS = (
 
 class View(Rows[Generate, Generated]):
     NAMES = (*SAMPLES, *STEPS, "matched")
+    EXPLAINS = False
 
     def __init__(self, request: Generate) -> None:
         super().__init__(request)

@@ -15,6 +15,7 @@ FIELDS = {
 
 class View(Rows[Loss, Scored]):
     NAMES = tuple(field for fields in FIELDS.values() for field in fields)
+    EXPLAINS = False
 
     def __init__(self, request: Loss) -> None:
         super().__init__(request)
