@@ -1,5 +1,6 @@
 """Paths as input: files, stdin, and everything under a folder."""
 
+import codecs
 import os
 import re
 import stat
@@ -24,8 +25,9 @@ MORE_SIGNATURES = (
     rb"|\xde\x12\x04\x95|\x95\x04\x12\xde"  # gettext
     rb"|[\xce\xcf]\xfa\xed\xfe|\xca\xfe\xba\xbe"  # Mach-O, Java
     rb"|\x00\x00\x00\x01Bud1|\x00\x05\x16\x07|bplist00"  # .DS_Store, AppleDouble, property lists
-    rb"|\x93NUMPY|\x89HDF|\x80[\x02-\x05]|GGUF[\x01-\x03]\x00|....\x00\x00\x00\x00\{\"|PAR1\x15|ARROW1\x00"  # arrays, weights, tables
-    rb"|\xd0\xcf\x11\xe0|TZif[\x002-4]\x00|%PDF-\d\.\d\s+% ?[\x80-\xff]{4}"
+    rb"|\x93NUMPY|\x89HDF|\x80[\x02-\x05]|PAR1\x15|ARROW1\x00"  # arrays, tables
+    rb"|GGUF[\x01-\x03]\x00|....\x00{4}\{\""  # GGUF, safetensors
+    rb"|\xd0\xcf\x11\xe0|TZif[\x002-4]\x00"  # Office, time zones
 )
 
 
@@ -110,7 +112,7 @@ def _reason_to_skip(path: str, found: os.stat_result) -> str | None:
     """A noun, with a place for its plural."""
     if not stat.S_ISREG(found.st_mode):
         raise Error(f"{path} is a pipe, a socket or a device. To read it, name it.")
-    with suppress(OSError):  # stdout is closed
+    with suppress(OSError):  # stdout may be closed
         if os.path.samestat(found, os.fstat(1)):
             return "file{} that this output goes to"
     with open(path, "rb", buffering=0) as file:
@@ -119,10 +121,13 @@ def _reason_to_skip(path: str, found: os.stat_result) -> str | None:
 
 def _is_binary(head: bytes) -> bool:
     """A signature is not enough: text can begin with `MZ` or `BM`, by chance or to be overlooked."""
+    if b"\0" not in head:
+        undecodable = "\ufffd" in codecs.getincrementaldecoder("utf-8")("replace").decode(head)
+        # With no controls it may be text in another encoding. A PDF's streams can start later than this.
+        if not (undecodable and (head.translate(None, TEXT_BYTES) or head.startswith(b"%PDF-"))):
+            return False
     if re.match(MORE_SIGNATURES, head):
         return True
-    if not head.translate(None, TEXT_BYTES):
-        return False
     import filetype  # type: ignore[import-untyped]
 
     return filetype.guess(head) is not None

@@ -14,8 +14,8 @@ ISOLATES = LRI + RLI + FSI
 CONTROLS = LRE + RLE + PDF + LRO + RLO + ISOLATES + PDI
 MARKS = "\u200e\u200f\u061c"  # these only stand in for a letter of one direction
 REACH = 200  # characters on each side that count as a control's line
+MOST_OPEN = 4  # translators often leave an embedding or two open until the line ends
 RIGHT_TO_LEFT = regex.compile(r"[\p{Bidi_Class=R}\p{Bidi_Class=AL}](?<=\p{L})")
-MIRRORED = dict(zip("()[]{}<>", ")(][}{><", strict=True))
 
 
 def has_right_to_left(text: str, start: int, end: int) -> bool:
@@ -33,7 +33,9 @@ def find_reordering(text: str, runs: list[Span]) -> Iterator[Suspect]:
     for spans in lines:
         controls, start, end = characters_in(text, spans), spans[0][0], spans[-1][1]
         unclosed = _unclosed(controls)
-        if severity := _severity(controls, unclosed, has_right_to_left(text, start, end)):
+        # A translator's template sets the direction of each whole line, even of one that is left in English.
+        whole_line = controls == RLE and surroundings(text, start, end, 1)[0] == start
+        if severity := _severity(controls, unclosed, whole_line or has_right_to_left(text, start, end)):
             governed = text[start : surroundings(text, start, end, REACH)[1] if unclosed else end]
             yield Suspect("bidi", severity, spans, re.sub(f"[{CONTROLS}]", "", governed) or None)
 
@@ -41,9 +43,7 @@ def find_reordering(text: str, runs: list[Span]) -> Iterator[Suspect]:
 def _severity(controls: str, unclosed: str, among_right_to_left: bool) -> Severity | None:
     if RLO in controls or (LRO in controls and among_right_to_left):
         return "high"
-    if len(controls) >= 16 and not re.search(f"[{PDF}{PDI}]", controls):
-        return "high"
-    if among_right_to_left:  # translators often leave an embedding open until the line ends
+    if among_right_to_left and len(unclosed) <= MOST_OPEN:
         return None if not unclosed else "medium" if unclosed.strip(LRE + RLE) else "low"
     if RLE in controls or RLI in controls:
         return "high"
@@ -71,8 +71,4 @@ def as_displayed(line: str) -> str:
     """The characters in the order in which a left-to-right page shows them."""
     from bidi import get_display  # type: ignore[import-untyped]
 
-    # The library reorders but does not mirror. Two neutral signs around each bracket tell if it was turned.
-    left, right, bracket = "\u2ff0", "\u2ff1", f"[{re.escape(''.join(MIRRORED))}]"
-    shown = str(get_display(re.sub(bracket, rf"{left}\g<0>{right}", line), base_dir="L"))
-    pattern = f"{left}({bracket}){right}|{right}({bracket}){left}|[{left}{right}]"
-    return re.sub(pattern, lambda found: found[1] or MIRRORED.get(found[2], ""), shown)
+    return str(get_display(line, base_dir="L"))

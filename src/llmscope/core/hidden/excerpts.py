@@ -3,7 +3,6 @@
 import regex
 
 from llmscope.core.hidden.direction import REACH, as_displayed
-from llmscope.core.hidden.homoglyphs import borrowed_letters
 from llmscope.core.hidden.invisible import UNSEEN
 from llmscope.core.hidden.suspect import Span, Suspect, surroundings
 from llmscope.schema.scan import Excerpt
@@ -11,7 +10,7 @@ from llmscope.schema.scan import Excerpt
 CONTEXT = 40  # characters on each side
 MOST_SPANS = 40
 MOST_NAMED = 4  # characters of a run
-HIDDEN = regex.compile(rf"(?!\t){UNSEEN}")
+HIDDEN = regex.compile(UNSEEN)
 NAMES = dict(zip("\u202a\u202b\u202c\u202d\u202e", ["LRE", "RLE", "PDF", "LRO", "RLO"], strict=True))
 NAMES |= dict(zip("\u2066\u2067\u2068\u2069", ["LRI", "RLI", "FSI", "PDI"], strict=True))
 
@@ -19,9 +18,8 @@ NAMES |= dict(zip("\u2066\u2067\u2068\u2069", ["LRI", "RLI", "FSI", "PDI"], stri
 def excerpt(text: str, suspect: Suspect) -> Excerpt:
     spelled = _spelled(text, suspect)[:MOST_SPANS]
     reordered = suspect.kind == "bidi"
-    first, last = surroundings(text, suspect.start, spelled[-1][0][1], CONTEXT)
-    if reordered:  # the end of the line can come first
-        last = surroundings(text, suspect.start, spelled[-1][0][1], REACH)[1]
+    reach = REACH if reordered else CONTEXT  # the far end of a reordered line can come first
+    first, last = surroundings(text, suspect.start, spelled[-1][0][1], reach)
     read, at = [], first
     for (start, end), spelling in spelled:
         read += [(HIDDEN.sub("", text[at:start]), False), (spelling, True)]
@@ -34,7 +32,7 @@ def excerpt(text: str, suspect: Suspect) -> Excerpt:
 def _spelled(text: str, suspect: Suspect) -> list[tuple[Span, str]]:
     spans, decoded = suspect.spans, suspect.decoded
     if decoded and suspect.kind == "homoglyph":
-        places = [suspect.start + at for at in borrowed_letters(text[suspect.start : suspect.end], decoded)]
+        places = [at for at, twin in enumerate(decoded, suspect.start) if text[at] != twin]
         return [((at, at + 1), f"{text[at]} {_named(text[at])}") for at in places]
     if decoded and suspect.kind != "bidi":
         return [(spans[0], decoded)]  # a message that is spread out is put together where it starts

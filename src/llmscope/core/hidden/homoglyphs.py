@@ -13,13 +13,17 @@ from llmscope.schema.scan import Severity
 
 # Alphabets that share shapes. Other scripts are joined to Latin words in ordinary writing.
 SCRIPTS = ("Latin", "Cyrillic", "Greek", "Armenian", "Cherokee", "Coptic", "Lisu")
-LETTERS = regex.compile("(?=\\p{L})(?:" + "|".join(rf"(?P<{name}>\p{{sc={name}}})" for name in SCRIPTS) + ")")
+LETTERS = regex.compile(
+    r"(?=[\p{Lu}\p{Ll}\p{Lo}])(?:" + "|".join(rf"(?P<{name}>\p{{sc={name}}})" for name in SCRIPTS) + ")"
+)
 ACCENTS = "".join(map(chr, range(0x300, 0x370)))
 LONGEST_WORD = 100
 SAMPLE = 200  # characters from which the main script is guessed; only speed depends on it
-CODES = re.compile(r"(?<=\\)f[BIRP]|(?<=[\\%])[A-Za-z]")  # \n, %s and troff's fonts are not part of the next word
-SYMBOLS = "αγινρσυϱ"  # the sciences join these to Latin letters
-STAND_INS = "iI"  # typed for the і and Ӏ that Russian keyboards lack
+NEIGHBOURS = 40  # characters on each side that say which alphabet a word is meant to be in
+# \n, %5ld, %0A and troff's \fB are not part of the word that follows them.
+CODES = regex.compile(r"(?<=\\)(?:f[BIRP]|[A-Za-z])|(?<=%[-+#.$\d]{0,6})l{0,2}[A-Za-z]")
+SYMBOLS = "αγιμνρσυϱ"  # the sciences join these to Latin letters
+STAND_INS = "iIl"  # typed for the і and Ӏ that Russian keyboards lack
 
 
 def find_homoglyphs(text: str, alphabet: str) -> Iterator[Suspect]:
@@ -51,26 +55,29 @@ def _meetings(text: str, letters: dict[str, str]) -> list[int]:
 
 
 def _judge(text: str, start: int, end: int) -> Suspect | None:
+    """A word is suspect if all its letters can pass for those of one alphabet."""
     word = text[start:end]
-    scripts = Counter(filter(None, map(_script, word)))
-    for script, _ in scripts.most_common() if len(scripts) > 1 else ():
+    scripts = [script for script in SCRIPTS if script in map(_script, word)]
+    around = Counter(map(_script, text[max(0, start - NEIGHBOURS) : start] + text[end : end + NEIGHBOURS]))
+    for script in sorted(scripts, key=lambda script: -around[script]) if len(scripts) > 1 else ():
         twins = {char: _twin(char, script) for char in word if _script(char) not in (script, None)}
         if all(twins.values()):
-            decoded = word.translate(str.maketrans(twins))
-            return Suspect("homoglyph", _severity(word, "".join(twins), script), [(start, end)], decoded)
+            severity = _severity(word, "".join(twins), script)
+            return severity and Suspect("homoglyph", severity, [(start, end)], word.translate(str.maketrans(twins)))
     return None
 
 
-def _severity(word: str, borrowed: str, script: str) -> Severity:
-    if script == "Latin":  # TNFα is a symbol; pαypal is not
-        habit = not borrowed.strip(SYMBOLS) and (len(word) < 5 or word.strip(SYMBOLS).isascii())
-    else:  # Chuvash and Ossetian are typed with ă, ç and æ
-        habit = all(char in STAND_INS or (_script(char) == "Latin" and not char.isascii()) for char in borrowed)
-    return "low" if habit or len(word) < 3 else "medium"
-
-
-def borrowed_letters(word: str, decoded: str) -> list[int]:
-    return [at for at, (char, twin) in enumerate(zip(word, decoded, strict=True)) if char != twin]
+def _severity(word: str, borrowed: str, script: str) -> Severity | None:
+    if script == "Latin" and not borrowed.strip(SYMBOLS) and len(re.findall("[a-z]", word.removeprefix("μm"))) < 3:
+        return None  # TNFα and μmol are symbols; pαypal is not
+    if len(word) < 3:
+        return "low"
+    if script == "Latin":
+        return "medium"
+    # Writers of other alphabets switch keyboards a letter late, and Chuvash is typed with Latin ă and ç.
+    inside = [char for char in word.strip(borrowed) if char in borrowed]
+    habits = all(char in STAND_INS or (_script(char) == "Latin" and not char.isascii()) for char in inside)
+    return "low" if habits else "medium"
 
 
 @cache

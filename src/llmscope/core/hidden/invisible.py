@@ -10,7 +10,10 @@ from llmscope.core.hidden import direction, payloads
 from llmscope.core.hidden.suspect import Span, Suspect, any_of, characters_in, surroundings
 from llmscope.schema.scan import Severity
 
-UNSEEN = r"[\p{Default_Ignorable_Code_Point}\p{Cc}\p{Noncharacter_Code_Point}\p{Zl}\p{Zp}\ufff9-\ufffb]"
+UNSEEN = (
+    r"[\p{Default_Ignorable_Code_Point}\p{Noncharacter_Code_Point}\p{Zl}\p{Zp}"
+    r"\x00-\x08\x0b\x0e-\x1f\x7f-\x9f\ufff9-\ufffb]"
+)
 FAMILIES = regex.compile(
     r"(?P<tags>[\U000e0000-\U000e007f])"
     r"|(?P<selectors>[\ufe00-\ufe0f\U000e0100-\U000e01ef])"
@@ -35,7 +38,7 @@ def _ordinary() -> regex.Pattern[str]:
     )
     unspaced = r"[\p{sc=Thai}\p{sc=Lao}\p{sc=Khmer}\p{sc=Myanmar}\p{sc=Tibetan}\p{Line_Break=SA}]"
     picture = r"\p{Extended_Pictographic}"
-    whole_runs = [
+    short_runs = [
         rf"(?<={shaped})[\u200c\u200d]{{1,2}}|[\u200c\u200d](?={shaped})",
         rf"(?<={unspaced})[\u200b\u2060]{{1,2}}|\u200b(?={unspaced})",
         r"\u00ad|\A\ufeff",
@@ -49,8 +52,8 @@ def _ordinary() -> regex.Pattern[str]:
         r"(?<=\p{sc=Duployan})[\U0001bca0-\U0001bca3]",
     ]
     presentation = rf"(?<=[{picture}\p{{Emoji_Modifier}}])[\ufe0e\ufe0f](?![\ufe0e\ufe0f])"
-    alone = rf"(?![{direction.MARKS}{direction.CONTROLS}]?(?![{direction.MARKS}{direction.CONTROLS}]){UNSEEN})"
-    return regex.compile(rf"(?:{'|'.join(whole_runs)}){alone}(?![{direction.MARKS}]{{2}})|{presentation}")
+    # The start of a longer run is part of that run's message, except for an emoji's own selector.
+    return regex.compile(rf"(?:{'|'.join(short_runs)})(?!{UNSEEN}{{{SHORT}}})|{presentation}")
 
 
 def find_invisible(text: str, alphabet: str) -> Iterator[Suspect]:

@@ -75,12 +75,13 @@ class View(Picture[Scan, Scanned]):
         where = strong(f"{printable(path)}:{finding.place.line}:{finding.place.column}  ")
         severity = Span(f"{finding.severity}  ", SEVERITY_STYLES[finding.severity])
         costs = [
-            faint(f" · {counted(each.tokens, 'token')} in {self.name(model)}")
+            faint(f"{counted(each.tokens, 'token')} in {self.name(model)}  ")
             for model, each in by_model.items()
             if each.tokens is not None
         ]
-        size = faint(counted(len(finding.characters), "character"))
-        yield from flowed([where, severity, Span(f"{finding.kind}  "), size, *costs], width)
+        size = faint(f"{counted(len(finding.characters), 'character')}  ")
+        for spans in flowed([where, severity, Span(f"{finding.kind}  "), *(costs or [size])], width):
+            yield [*spans[:-1], spans[-1]._replace(text=spans[-1].text.rstrip())]
         for explanation in prose(KINDS[finding.kind], width - 2):
             yield line("  ", explanation)
         assert finding.excerpt
@@ -93,7 +94,9 @@ def _compared(excerpt: Excerpt, width: int) -> Iterator[Line]:
     room = width - indent
     # Both lose the same start, so that they line up.
     before = excerpt.read[0][0]
-    skip = len(before) - len(before[-max(1, room // 2) :].lstrip())
+    kept = before[-max(1, room * 2 // 3 - 10) :]
+    kept = kept if kept == before else kept.partition(" ")[2] or kept
+    skip = len(before) - len(kept.lstrip())
     lead = [faint("…")] if before[:skip].strip() else []
     seen = clipped(line(lead, _plain(excerpt.seen[skip:])), room)
 
