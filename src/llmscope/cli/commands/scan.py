@@ -44,7 +44,7 @@ def command(
       llmscope scan prompts/ README.md
       llmscope scan prompt.txt -m gpt-4o
       git diff | llmscope scan --fail-on low
-      llmscope scan . -f sarif > ../scan.sarif
+      llmscope scan . -f sarif > scan.sarif
 
     It finds and decodes tag characters, variation selectors, zero-width runs, direction overrides, stray
     controls, look-alike letters and chat markers. In a folder, only .git and binary files are skipped.

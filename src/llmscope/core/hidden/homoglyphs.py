@@ -57,9 +57,11 @@ def _meetings(text: str, letters: dict[str, str]) -> list[int]:
 def _judge(text: str, start: int, end: int) -> Suspect | None:
     """A word is suspect if all its letters can pass for those of one alphabet."""
     word = text[start:end]
-    scripts = [script for script in SCRIPTS if script in map(_script, word)]
+    scripts = Counter(filter(None, map(_script, word)))
     around = Counter(map(_script, text[max(0, start - NEIGHBOURS) : start] + text[end : end + NEIGHBOURS]))
-    for script in sorted(scripts, key=lambda script: -around[script]) if len(scripts) > 1 else ():
+    among_latin = around["Latin"] >= max(around[script] for script in SCRIPTS)
+    likeliest = sorted(scripts, key=lambda script: (among_latin and script == "Latin", scripts[script]), reverse=True)
+    for script in likeliest if len(scripts) > 1 else ():
         twins = {char: _twin(char, script) for char in word if _script(char) not in (script, None)}
         if all(twins.values()):
             severity = _severity(word, "".join(twins), script)

@@ -63,12 +63,17 @@ def find_invisible(text: str, alphabet: str) -> Iterator[Suspect]:
     if not families:
         return
     by_family = re.compile("|".join(f"(?P<{name}>{any_of(members)}+)" for name, members in families.items()))
-    runs: dict[str, list[Span]] = {name: [] for name in families}
+    runs: dict[str, list[Span]] = {name: [] for name in FAMILIES.groupindex}
+    # In a long run, direction controls are digits like any other. Only RLO keeps its meaning.
+    digits = (families.get("blank", "") + families.get("direction", "")).replace(direction.RLO, "")
     for start, end in _strays(text, "".join(families.values())):
-        for run in by_family.finditer(text, start, end):
-            runs[str(run.lastgroup)].append(run.span())
+        if end - start >= LEAST_PAYLOAD and not text[start:end].strip(digits):
+            runs["blank"].append((start, end))
+        else:
+            for run in by_family.finditer(text, start, end):
+                runs[str(run.lastgroup)].append(run.span())
 
-    yield from direction.find_reordering(text, runs.pop("direction", []))
+    yield from direction.find_reordering(text, runs.pop("direction"))
     judges = {"tags": _tags, "selectors": _selectors, "control": _controls, "blank": _blanks}
     for family, spans in runs.items():
         for group in _grouped(text, spans):

@@ -85,10 +85,11 @@ class View(Picture[Scan, Scanned]):
         for explanation in prose(KINDS[finding.kind], width - 2):
             yield line("  ", explanation)
         assert finding.excerpt
-        yield from _compared(finding.excerpt, width)
+        yield from _compared(finding.excerpt, width, to_the_end=finding.kind == "bidi")
 
 
-def _compared(excerpt: Excerpt, width: int) -> Iterator[Line]:
+def _compared(excerpt: Excerpt, width: int, to_the_end: bool) -> Iterator[Line]:
+    """What follows the finding is cut to fit, unless it is wanted `to_the_end`."""
     beside = width >= 2 * LABEL_WIDTH + 10
     indent = LABEL_WIDTH if beside else 4
     room = width - indent
@@ -98,24 +99,28 @@ def _compared(excerpt: Excerpt, width: int) -> Iterator[Line]:
     kept = kept if kept == before else kept.partition(" ")[2] or kept
     skip = len(before) - len(kept.lstrip())
     lead = [faint("…")] if before[:skip].strip() else []
-    seen = clipped(line(lead, _plain(excerpt.seen[skip:])), room)
+    whole_seen = line(lead, _words(_plain(excerpt.seen[skip:])))
+    seen = list(flowed(whole_seen, room)) if to_the_end else [clipped(whole_seen, room)]
 
     words = list(lead)
-    for text, found in [(before[skip:], False), *excerpt.read[1:-1]]:
+    for text, found in [(before[skip:], False), *excerpt.read[1 : None if to_the_end else -1]]:
         if len(text) > LONGEST_SHOWN:
             text = f"{text[:LONGEST_SHOWN]}… and {counted(len(text) - LONGEST_SHOWN, 'more character')}"
         shown = f"⟦{printable(text)}⟧" if found else _plain(text)
-        whole = found and len(shown) <= room // 2
-        words += [Span(word, REVEALED * found) for word in ([shown] if whole else re.findall(r"\S+ ?| ", shown))]
+        words += [Span(shown, REVEALED)] if found and len(shown) <= room // 2 else _words(shown, REVEALED * found)
     read = list(flowed(words, room))
-    if (left := room - width_of(read[-1])) > 0:
+    if not to_the_end and (left := room - width_of(read[-1])) > 0:
         read[-1] += clipped(line(_plain(excerpt.read[-1][0])), left)
 
-    for label, lines in zip(LABELS, ([seen], read), strict=True):
+    for label, lines in zip(LABELS, (seen or [[]], read), strict=True):
         if not beside:
             yield clipped(line("  ", faint(label)), width)
         for count, spans in enumerate(lines):
             yield padded(line("  ", faint(label if beside and not count else "")), indent) + spans
+
+
+def _words(text: str, style: str = "") -> Line:
+    return [Span(word, style) for word in re.findall(r"\S+ ?| ", text)]
 
 
 def _plain(text: str) -> str:
