@@ -139,7 +139,7 @@ def test_what_is_found(name):
 
 @given(MESSAGES, st.sampled_from(list(ORDINARY.values())), st.sampled_from([tags, selectors]))
 def test_any_message_is_read_back(message, cover, hide):
-    [row] = scan(f"one\ntwo\r\nthree\r🦩 {hide(message)} " + cover.removeprefix("\ufeff"))
+    [row] = scan(f"one\r\rthree\r\n🦩 {hide(message)} " + cover.removeprefix("\ufeff"))
     assert (row["line"], row["column"], row["decoded"]) == (4, 3, message)
     assert "".join(chr(int(code[2:], 16)) for code in row["codepoints"].split()) == hide(message)
 
