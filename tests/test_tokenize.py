@@ -127,6 +127,11 @@ def test_lost_or_changed_text_gets_the_models_ids_and_a_note(real, model, text, 
     assert not llmscope.tokenize("plain words", model=model).notes
 
 
+def test_hidden_text_gets_a_pointer_to_scan(gpt2):
+    assert "llmscope scan" in llmscope.tokenize("hi\U000e0068\U000e0069", model=gpt2).notes[0]
+    assert not llmscope.tokenize("a family 👨\u200d👩\u200d👧", model=gpt2).notes
+
+
 def test_offsets_stay_true_after_a_dropped_byte(real):
     rows = llmscope.tokenize("a\x04!", model=real(stock.SMOLLM2, "tokenizer"))
     assert [(row["token"], row["start"], row["end"]) for row in rows] == [("a", 0, 1), ("!", 2, 3)]

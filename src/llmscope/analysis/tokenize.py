@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from llmscope.analysis.job import Job
+from llmscope.core.hidden import hides_something
 from llmscope.core.prompts import Prompter
 from llmscope.core.tokenizer import Tokenizer
 from llmscope.errors import BadInput
@@ -24,6 +25,8 @@ def run(job: Job, request: Tokenize) -> Iterator[Event]:
     def tokenize(item: Input) -> Tokenized:
         if request.show == "text":
             return _decode(prompter.tokenizer, item)
+        if any(map(hides_something, [item.text, *(message.content for message in item.messages or ())])):
+            job.note("hidden", "there is more in this text than meets the eye. `llmscope scan` shows it.", item.number)
         if request.show == "trace":
             return _trace(prompter, item)
         return _encode(prompter, request, item, context)

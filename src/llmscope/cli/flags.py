@@ -54,7 +54,7 @@ class ModelFlags(FlagGroup):
 
 
 class InputFlags(FlagGroup):
-    texts: Annotated[list[str] | None, Flag(metavar="[TEXT]...")] = None
+    texts: Annotated[list[str] | None, Flag(metavar="TEXT")] = None
     files: Annotated[
         list[str] | None,
         Flag(

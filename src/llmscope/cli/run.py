@@ -85,7 +85,7 @@ def _transport(here: bool) -> Transport:
     def announce() -> None:
         if on_terminal():
             idle = f"{seconds / 60:g} idle minutes" if seconds >= 120 else f"{seconds:g} idle seconds"
-            say("note", f"a worker now keeps models loaded, for {idle}. To end it: llmscope worker stop")
+            say("note", f"models stay loaded for {idle}; `llmscope worker stop` ends that.")
 
     from llmscope.worker.client import Client
 

@@ -57,8 +57,10 @@ class TextFile:
         """At least one part, each with whether more follow."""
         first, line, part = True, 1, self._read(self._text.read, PART)
         while True:
-            if not part.isascii() and (bad := SURROGATE.search(part)):
-                raise Error(f"{self.name}, line {line + part.count(chr(10), 0, bad.start())}: {self.advice}")
+            try:
+                part.encode()  # fails on a surrogate, and is several times quicker than a search
+            except UnicodeEncodeError as bad:
+                raise Error(f"{self.name}, line {line + part.count(chr(10), 0, bad.start)}: {self.advice}") from None
             following = self._read(self._text.read, PART) if len(part) == PART else ""
             yield part.removeprefix("\ufeff") if first else part, bool(following)
             if not following:

@@ -10,7 +10,7 @@ from llmscope.schema.requests import ModelRequest
 
 def command(
     output: OutputFlags,
-    models: Annotated[list[str], Flag(metavar="MODEL...")],
+    models: Annotated[list[str], Flag(metavar="MODEL")],
     tokenizer_only: Annotated[bool, Flag("--tokenizer-only", help="Leave out the weights.")] = False,
 ) -> int:
     """Download models now, to use them offline later.

@@ -8,7 +8,7 @@ from llmscope.schema.scan import Scan, Severity
 
 def command(
     output: OutputFlags,
-    paths: Annotated[list[str] | None, Flag(metavar="[PATH]...")] = None,
+    paths: Annotated[list[str] | None, Flag(metavar="PATH")] = None,
     fail_on: Annotated[
         Severity,
         Flag(

@@ -23,8 +23,8 @@ def find(text: str, specials: re.Pattern[str] | None = None) -> list[Suspect]:
 
 
 def hides_something(text: str) -> bool:
-    """Whether `scan` would report something at medium or above."""
-    return any(reaches(suspect.severity, "medium") for suspect in _suspects(text, None))
+    """Whether `scan` would report something at medium or above that is not in plain sight."""
+    return any(each.kind != "chat-marker" and reaches(each.severity, "medium") for each in _suspects(text, None))
 
 
 def _suspects(text: str, specials: re.Pattern[str] | None) -> Iterator[Suspect]:
