@@ -36,6 +36,8 @@ def run(request: Request, source: Source, output: OutputFlags, no_worker: bool =
     source.in_parts = rows.takes_parts(drawn)
     if drawn:
         request.for_drawing()
+    elif getattr(request, "explain", False) and not rows.EXPLAINS:
+        source.notes.append(Note("explain", "--explain is part of the picture. To see it here, add -f table."))
 
     chunks = source.chunks()
     models: dict[str, ModelInfo] = {}
@@ -51,7 +53,7 @@ def run(request: Request, source: Source, output: OutputFlags, no_worker: bool =
         reporter = Reporter(numbered=not single)
         try:
             events = _with_notes(converse(request, chain(first, chunks), transport), source.notes)
-            answered = _print(events, printer, reporter, models)
+            answered = _print(events, printer, reporter, models, to_file=bool(output.output))
         finally:
             reporter.clear()
         if not answered and reporter.failed and os.path.isfile(output.output or ""):
@@ -83,7 +85,7 @@ def _transport(here: bool) -> Transport:
     def announce() -> None:
         if on_terminal():
             idle = f"{seconds / 60:g} idle minutes" if seconds >= 120 else f"{seconds:g} idle seconds"
-            say("note", f"a worker now keeps models loaded, for {idle}. To end it: llmscope worker stop")
+            say("note", f"models stay loaded for {idle}; `llmscope worker stop` ends that.")
 
     from llmscope.worker.client import Client
 
@@ -98,13 +100,16 @@ def _with_notes(events: Iterable[Event], notes: list[Note]) -> Iterator[Event]:
         yield event
 
 
-def _print(events: Iterable[Event], printer: Printer, reporter: Reporter, models: dict[str, ModelInfo]) -> int:
+def _print(
+    events: Iterable[Event], printer: Printer, reporter: Reporter, models: dict[str, ModelInfo], to_file: bool
+) -> int:
     """Returns how many inputs were answered."""
     answered, rows, flush = 0, printer.rows, printer.stream.flush
+    mid_line = False  # streamed text may be on the screen, where a progress line would wipe it out
     for event in events:
         if isinstance(event, Answer):
-            if printer.terminal:
-                reporter.clear()
+            reporter.clear()
+            mid_line = False
             for model, result in event.answered:
                 rows.observe(model, event.record, result)
             printer.answer(event)
@@ -117,11 +122,14 @@ def _print(events: Iterable[Event], printer: Printer, reporter: Reporter, models
             models[event.name] = event
         else:
             if isinstance(event, Partial):
+                mid_line = not to_file and not isinstance(printer, RowPrinter)
+                reporter.clear()
                 printer.partial(event)
             flush()
             if isinstance(event, Advanced):
                 printer.prepare()
-                reporter.progress(event)
+                if not mid_line:
+                    reporter.progress(event)
             elif isinstance(event, Note):
                 reporter.note(event)
             elif isinstance(event, Problem):
