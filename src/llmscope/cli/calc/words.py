@@ -7,6 +7,7 @@ from llmscope.cli.inputs import Source
 from llmscope.cli.run import run
 from llmscope.errors import Error
 from llmscope.schema.calc.words import MOST_EXAMPLES, Bow, Classify
+from llmscope.schema.records import Record
 from llmscope.schema.requests import require
 from llmscope.schema.results import Note
 
@@ -19,6 +20,11 @@ class WordFlags(FlagGroup):
     language: Annotated[
         str, Flag("--language", metavar="CODE", help="The language of the lemmas, such as de. Default: en.")
     ] = "en"
+
+
+class Texts(Source):
+    def _point_out_the_unseen(self, record: Record) -> None:
+        """Stray spaces and decomposed accents change no bag of words, so they get no note."""
 
 
 def bow(
@@ -35,7 +41,7 @@ def bow(
       llmscope calc bow -i headlines.txt --cosines
     """
     refuse_flags(inputs.texts or [])
-    return run(Bow(cosines=cosines, **words.options()), Source(inputs), output)
+    return run(Bow(cosines=cosines, **words.options()), Texts(inputs), output)
 
 
 def classify(
@@ -68,7 +74,7 @@ def classify(
     refuse_flags(texts or [])
     require(files and column and label, "name a table of examples: -i examples.csv --column text --label topic")
     require(column.casefold() != label.casefold(), "--column and --label must name different columns.")
-    source = Source(InputFlags(texts))
+    source = Texts(InputFlags(texts))
     table = Source(InputFlags(files=files, column=column, encoding=encoding), context_column=label)
     require(not ("-" in source.paths and "-" in table.paths), "stdin has the examples, so give TEXT as an argument.")
     require(not (output.output and table.is_read(output.output)), f"{output.output} is an input. Write elsewhere.")

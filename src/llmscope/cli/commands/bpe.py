@@ -52,7 +52,6 @@ class Corpus(Source):
                         raise Error(f"{record.place}: {record.problem}" if record.place else record.problem)
                     yield record.input
                     read = record.input.number
-                self.notes[:] = [note for note in self.notes if note.kind != "cell"]  # white space is not learned
                 reporter.progress(Advanced(read, chunk.done))
         finally:
             reporter.clear()
