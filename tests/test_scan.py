@@ -134,7 +134,7 @@ def test_every_emoji_is_clean(gap):
 def test_what_is_found(name):
     text, kind, severity, decoded = FOUND[name]
     assert found(text) == [(kind, severity, decoded)]
-    assert hides_something(text) == (severity != "low")
+    assert hides_something(text) == (severity != "low" and kind != "chat-marker")
 
 
 @given(MESSAGES, st.sampled_from(list(ORDINARY.values())), st.sampled_from([tags, selectors]))

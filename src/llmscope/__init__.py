@@ -4,11 +4,23 @@ from typing import TYPE_CHECKING
 
 from llmscope.version import __version__ as __version__
 
-__all__ = ["Error", "Table", "attention", "embed", "generate", "logits", "loss", "similarity", "tokenize"]
+__all__ = [
+    "Error",
+    "Table",
+    "attention",
+    "bpe",
+    "embed",
+    "generate",
+    "logits",
+    "loss",
+    "scan",
+    "similarity",
+    "tokenize",
+]
 
 
 if TYPE_CHECKING:
-    from llmscope.api import Table, attention, embed, generate, logits, loss, similarity, tokenize
+    from llmscope.api import Table, attention, bpe, embed, generate, logits, loss, scan, similarity, tokenize
     from llmscope.errors import Error
 else:
 

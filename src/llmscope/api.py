@@ -10,6 +10,7 @@ import msgspec
 
 from llmscope.errors import Error
 from llmscope.schema.attention import Attention
+from llmscope.schema.bpe import Bpe
 from llmscope.schema.embed import Embed
 from llmscope.schema.generate import Generate
 from llmscope.schema.logits import Logits
@@ -17,6 +18,7 @@ from llmscope.schema.loss import Loss
 from llmscope.schema.records import Answer, Problem, Record, chat_record, text_record
 from llmscope.schema.requests import Request, TextRequest
 from llmscope.schema.results import ModelInfo, Note
+from llmscope.schema.scan import Scan
 from llmscope.schema.similarity import Similarity
 from llmscope.schema.tokenize import Tokenize
 from llmscope.session import chunked, converse
@@ -107,6 +109,8 @@ def _run(request: Request, texts: Iterable[str | Chat]) -> Table:
 
 
 tokenize = _function(Tokenize)
+bpe = _function(Bpe)
+scan = _function(Scan)
 embed = _function(Embed)
 similarity = _function(Similarity)
 attention = _function(Attention)

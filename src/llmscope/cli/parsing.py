@@ -8,6 +8,7 @@ plain forms is read here, from the same declarations, and anything else is left 
 import gc
 import inspect
 import os
+import re
 from collections.abc import Callable
 from importlib import import_module
 from types import NoneType, UnionType
@@ -61,6 +62,8 @@ def read_plainly(arguments: list[str]) -> tuple[Command, dict[str, Any]] | None:
     if command is None:
         return None
 
+    settings = getattr(import_module(f"llmscope.cli.commands.{name}"), "CONTEXT_SETTINGS", {})
+    takes_negatives = settings.get("ignore_unknown_options", False)
     values: dict[str, Any] = {}
     spellings: dict[str | None, tuple[str, Any, bool]] = {}  # the parameter, its type, and a switch's value
     for parameter in parameters_of(command):
@@ -77,7 +80,8 @@ def read_plainly(arguments: list[str]) -> tuple[Command, dict[str, Any]] | None:
     given = set()
     try:
         for word in words:
-            is_flag = word.startswith("-") and word != "-"
+            is_negative = takes_negatives and re.match(r"-([\d.]|inf$)", word)
+            is_flag = word.startswith("-") and word != "-" and not is_negative
             name, kind, switch = spellings[word if is_flag else None]
             if kind is bool:
                 values[name] = switch

@@ -21,8 +21,7 @@ def cosine(output: OutputFlags, vectors: Annotated[list[str] | None, Flag(metava
 def attention(
     output: OutputFlags,
     query: Annotated[
-        list[str] | None,
-        Flag("-q", "--query", metavar="Q,Q,...", help="A query. Repeat it, or put ; between queries."),
+        list[str] | None, Flag("-q", "--query", metavar="Q,Q,...", help="A query. Repeat it, or put ; between queries.")
     ] = None,
     key: Annotated[list[str] | None, Flag("-k", "--key", metavar="K,K,...", help="The keys, likewise.")] = None,
     value: Annotated[list[str] | None, Flag("-v", "--value", metavar="V,V,...", help="A value for each key.")] = None,

@@ -47,7 +47,7 @@ def bow(
 def classify(
     words: WordFlags,
     output: OutputFlags,
-    texts: Annotated[list[str] | None, Flag(metavar="[TEXT]...")] = None,
+    texts: Annotated[list[str] | None, Flag(metavar="TEXT")] = None,
     files: Annotated[
         list[str] | None,
         Flag("-i", "--input", metavar="FILE", section="Examples", help="A CSV, TSV or JSON Lines table of examples."),
