@@ -1,0 +1,42 @@
+"""The tensors that a config implies, from a model built with no memory behind it."""
+
+from typing import Any
+
+import torch
+import transformers
+
+from llmscope.core.checkpoint import stored_dtype
+from llmscope.core.files import Files
+from llmscope.core.headers import Header, Headers
+from llmscope.core.loading import _config, _quiet_errors
+from llmscope.errors import Error
+
+MOST_BLOCKS = 2_000
+
+
+def imagine(files: Files) -> tuple[dict[str, Any], Headers]:
+    """The config with its defaults filled in, and each parameter once."""
+    with _quiet_errors(files):
+        config = _config(files)
+        if (getattr(config.get_text_config(), "num_hidden_layers", 0) or 0) > MOST_BLOCKS:
+            raise Error(f"{files.name} has more than {MOST_BLOCKS:,} blocks. Check its config.json.")
+        architecture = _architecture(config)
+        with torch.device("meta"):
+            module = architecture._from_config(config, attn_implementation="eager")
+    dtype = stored_dtype(files)
+    headers = {name: Header(tuple(parameter.shape), dtype) for name, parameter in module.named_parameters()}
+    return config.to_dict() | {"architectures": [architecture.__name__]}, headers
+
+
+def _architecture(config: Any) -> Any:
+    """The class that the config names, if it is transformers' own; else the usual one for its type."""
+    for name in config.architectures or ():
+        named = getattr(transformers, name, None)
+        if isinstance(named, type) and getattr(named, "config_class", None) is type(config):
+            return named
+    mappings = (
+        transformers.MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING,
+        transformers.MODEL_FOR_MASKED_LM_MAPPING,
+        transformers.MODEL_FOR_CAUSAL_LM_MAPPING,
+    )
+    return next((mapping for mapping in mappings if type(config) in mapping), transformers.MODEL_MAPPING)[type(config)]
