@@ -28,7 +28,10 @@ def run(job: Job, request: Inspect) -> Iterator[Event]:
 
             (config, tensors), counted_from = imagine(files), "config"
     for item in job.inputs:
-        found = blueprint(item.number, config, tensors, counted_from)
+        try:
+            found = blueprint(item.number, config, tensors, counted_from)
+        except (TypeError, ValueError, LookupError) as error:  # a setting of the wrong type
+            raise files.damaged("config.json", error) from error
         if found.vocab_size is None:
             raise Error(f"no embedding matrix was found in {files.name}. Is it a text model?")
         source = files.repository or str(files.folder)

@@ -1,5 +1,6 @@
-"""A model's shape, from its config and its tensors. Where the two disagree on a figure, none is given."""
+"""A model's shape, from its config and its tensors. A figure that they do not settle is None."""
 
+import re
 from collections import Counter
 from typing import Any
 
@@ -22,7 +23,11 @@ SPELLINGS = {
     "vocab_size": ("vocab_size",),
 }
 # What neither the config nor the tensors of these families give away.
-IMPLIED_POSITIONS = {"bloom": "ALiBi", "mpt": "ALiBi", "llama": "rotary", "falcon": "rotary"}
+IMPLIED_POSITIONS = {
+    **dict.fromkeys(("bloom", "mpt"), "ALiBi"),
+    **dict.fromkeys(("llama", "falcon"), "rotary"),
+    **dict.fromkeys(("marian", "pegasus", "xglm", "ctrl", "m2m_100"), "sinusoidal"),
+}
 IMPLIED_NORMS = {
     **dict.fromkeys(("t5", "mt5", "mamba", "mamba2", "falcon_mamba"), "RMSNorm"),
     **dict.fromkeys(("cohere", "cohere2", "mpt", "dbrx", "olmo", "modernbert"), "LayerNorm"),
@@ -125,16 +130,16 @@ def _mlp_width(weights: list[Weight], stated: int | None, d_model: int | None) -
 
 
 def _positions(config: dict[str, Any], weights: list[Weight]) -> str | None:
-    if tables := [weight.name for weight in weights if weight.part == "position"]:
-        if any("rel" in name for name in tables):
-            return "relative"
-        fixed = config.get("sinusoidal_pos_embds") or config.get("static_position_embeddings")
-        return "sinusoidal" if fixed else "learned"
     if config.get("alibi"):
         return "ALiBi"
-    if any(value for key, value in config.items() if key.startswith(("rope_", "rotary")) or key.endswith("rope_theta")):
-        return "rotary"
-    return IMPLIED_POSITIONS.get(str(config.get("model_type")))
+    if config.get("sinusoidal_pos_embds"):
+        return "sinusoidal"
+    if implied := IMPLIED_POSITIONS.get(str(config.get("model_type"))):
+        return implied
+    if tables := {"relative" if "rel" in each.name else "learned" for each in weights if each.part == "position"}:
+        return " and ".join(sorted(tables))
+    rotates = any(value for key, value in config.items() if re.search(r"^rope_|^rotary|rope_theta$", key))
+    return "rotary" if rotates else None
 
 
 def _norm(config: dict[str, Any], weights: list[Weight]) -> str | None:

@@ -7,16 +7,16 @@ from typing import NamedTuple
 from llmscope.core.files import embedding_names
 from llmscope.core.headers import Headers
 
-# Stored with the weights, but never learned: causal masks, RoPE's frequencies, counters.
+# Stored with the weights, but never learned: causal masks, RoPE's frequencies, running statistics.
 NOT_LEARNED = re.compile(
     r"(^|\.)((attn|attention)\.bias|masked_bias|causal_mask|inv_freq|position_ids|token_type_ids|final_logits_bias"
-    r"|running_mean|running_var|num_batches_tracked)$"
+    r"|running_mean|running_var|num_batches_tracked|e_score_correction_bias)$"
 )
 BLOCK = re.compile(r"^.*?(?:^|\.)\d+(?=\.)")  # a name up to its first number
 OTHER_SENSE = re.compile(r"vision|visual|audio|multi_modal")
 NORM = re.compile(r"(norm[^.]*|(^|[._])ln(\d|_[^.]*)?)\.(weight|bias|gamma|beta)$", re.IGNORECASE)
 POSITION = re.compile(r"wpe|position|relative_attention_bias|rel_embeddings")
-ATTENTION = re.compile(r"attn|attention", re.IGNORECASE)
+ATTENTION = re.compile(r"attn|attention|\.[qkvo]_proj\.", re.IGNORECASE)
 MLP = re.compile(r"mlp|ffn|feed_forward|moe|experts|\.fc\d|\.intermediate\.|\.output\.dense|DenseReluDense")
 
 
@@ -47,7 +47,7 @@ def census(headers: Headers, vocab_size: int | None, tied: bool) -> list[Weight]
                 if is_copy:
                     continue
                 part = "unembedding"
-            elif shape == table_shape[:1] and re.search("head|predictions|vocab|embed_out", name):
+            elif shape == table_shape[:1] and re.search("head|predictions|vocab|embed_out|decoder", name):
                 if has_bias:
                     continue
                 part, has_bias = "unembedding", True

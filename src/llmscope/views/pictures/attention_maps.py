@@ -20,10 +20,9 @@ GAP = 2  # cells between small maps
 def heatmap(request: Attention, result: Pattern, canvas: Canvas) -> Iterator[Line]:
     labels, rows = labels_of(result.queries), _rows(result, 0)
     matrix = Matrix(labels, rows, canvas, pool=_pooled)
-    if request.by == "word" and matrix.group > 1:
-        matrix.labels = [" ".join(labels[at : at + matrix.group]) for at in range(0, len(labels), matrix.group)]
-    # The sinks soak up attention, so the scale is set by the rest.
-    inner = slice(1, -1 if len(result.sinks) > 1 else None)
+    matrix.labels = _pooled_labels(labels, matrix.group)
+    # The sinks soak up attention, so the scale is set by the rest, if there is enough of that.
+    inner = slice(1, -1 if len(result.sinks) > 1 else None) if len(labels) > 4 else slice(None)
     scale = Scale(canvas, 0, max(LEAST_PEAK, *(max(row[inner], default=0) for row in matrix.values)))
     yield from matrix.draw(scale)
     yield []
@@ -40,9 +39,7 @@ def small_multiples(request: Attention, result: Pattern, canvas: Canvas) -> Iter
     room = canvas.width - margin - 1
     group = -(-len(labels) // min(room, SMALL_SIDE))
     starts = range(0, len(labels), group)
-    names = [
-        " ".join(labels[at : at + group]) if request.by == "word" else "".join(labels[at : at + group]) for at in starts
-    ]
+    names = _pooled_labels(labels, group)
     cell = 2 if min(4, len(result.heads)) * (2 * len(starts) + GAP) <= room + GAP else 1
     side = max(cell * len(starts), len(f"head {result.heads[-1]}"))
     bands = -(-len(result.heads) // max(1, (room + GAP) // (side + GAP)))
@@ -77,6 +74,12 @@ def _rows(result: Pattern, nth: int) -> list[list[float]]:
 def _pooled(block: list[list[float]]) -> float:
     """Summed over keys and averaged over queries, as words are."""
     return sum(map(sum, block)) / len(block)
+
+
+def _pooled_labels(labels: list[str], group: int) -> list[str]:
+    """Words, and BERT's tokens, have no spaces of their own."""
+    space = "" if any(label.startswith("␣") for label in labels) else " "
+    return [space.join(labels[at : at + group]) for at in range(0, len(labels), group)]
 
 
 def _how_to_read(request: Attention, result: Pattern, rows: list[list[float]], group: int) -> str:

@@ -1,5 +1,6 @@
 """Attention as shares: those of one word, or those of a chat's roles."""
 
+import heapq
 from collections.abc import Iterator
 
 from llmscope.schema.attention import Attention, Group, Pattern
@@ -22,7 +23,7 @@ from llmscope.views.drawing.numbers import percent, rough_percent, whole
 from llmscope.views.drawing.table import Bar, Column, bars, table, text
 from llmscope.views.pictures.attention_names import labels_of
 
-MOST_ROWS = 30  # with more than this in view, only the --top heaviest are listed
+MOST_ROWS = 24  # with more than this in view, only the heaviest are listed
 
 
 def one_word(request: Attention, result: Pattern, canvas: Canvas) -> Iterator[Line]:
@@ -35,9 +36,7 @@ def one_word(request: Attention, result: Pattern, canvas: Canvas) -> Iterator[Li
         return not result.causal or key.positions[0] <= query.positions[-1]
 
     visible = [at for at, group in enumerate(groups) if in_view(group)]
-    shown = visible
-    if len(visible) > MOST_ROWS and request.top:
-        shown = sorted(sorted(visible, key=lambda at: -max(weights[at] for weights in heads))[: request.top])
+    shown = sorted(heapq.nlargest(MOST_ROWS, visible, key=lambda at: max(weights[at] for weights in heads)))
     labels, own = labels_of(groups), [request.by != "role" and word.positions[0] in g.positions for g in groups]
     places: list[Cell] = [faint(str(groups[at].positions[0])) for at in shown]
     names: list[Cell] = [Span(labels[at], MARKED if own[at] else "") for at in shown]
@@ -56,7 +55,7 @@ def one_word(request: Attention, result: Pattern, canvas: Canvas) -> Iterator[Li
             bars([*(Bar(share / largest) for share in shares), *blank]),
         ]
         yield from table(columns, canvas.width)
-    remarks = [f"The heaviest {len(shown):,} of {len(visible):,}; -n 0 lists all."] * (len(shown) < len(visible))
+    remarks = [f"The heaviest {len(shown):,} of {len(visible):,}; -f tsv lists all."] * (len(shown) < len(visible))
     if len(word.positions) > 1:
         remarks.append(f"Its {len(word.positions)} tokens are {'averaged' if request.from_ else 'summed'}.")
     if len(visible) < len(groups):

@@ -54,7 +54,7 @@ def _boxes(model: Blueprint) -> list[tuple[str, list[Part]]]:
     parts, width = model.parts, whole(model.d_model)
     into = [Part("embedding", f"{whole(model.vocab_size)} tokens", parts.embedding)]
     block, out = [], []
-    if model.positions in ("learned", "sinusoidal"):
+    if model.positions and model.positions.startswith(("learned", "sinusoidal")):
         into.append(Part("positions", model.positions, parts.position))
     if parts.attention:
         shared = f", {whole(model.kv_heads)} key/value" if model.kv_heads != model.heads else ""
@@ -82,7 +82,7 @@ def _diagram(model: Blueprint, canvas: Canvas) -> Iterator[Line]:
     largest = max(part.parameters or 0 for part in parts)
     inner = NAME + max(len(part.detail) for part in parts)
     detailed = inner + 4 + GAP + len(total) <= canvas.width
-    inner = inner if detailed else NAME - 2
+    inner = inner if detailed else NAME - 1
     rows: list[tuple[Cell, int | None]] = []
 
     def arrow(label: str) -> None:
