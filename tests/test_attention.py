@@ -163,13 +163,12 @@ def test_roles_share_out_a_chats_attention(tiny_model):
 def test_the_working_gives_the_models_own_weights_or_is_refused(tiny_model, architecture):
     model = tiny_model("falcon", alibi=True) if "ALiBi" in architecture else tiny_model(architecture)
     options = {"model": model, "layer": 1, "head": 3, "from_": "@7", "explain": True}
+    before = llmscope.logits(TEXT, model=model)
     if architecture in ("gpt_neo", "bloom", "mpt", "mamba"):
-        before = llmscope.logits(TEXT, model=model)
         with pytest.raises(llmscope.Error, match=r"code of its own|no token-by-token attention"):
             attention(TEXT, **options)
         assert llmscope.logits(TEXT, model=model) == before
         return
-    before = llmscope.logits(TEXT, model=model)
     rows, expected = attention(TEXT, **options), weights_of(model, TEXT)[1, 3, 7]
     scores = torch.tensor([-torch.inf if row["masked"] else row["scaled"] for row in rows])
     assert column(rows) == close(expected)
@@ -205,8 +204,9 @@ def test_attention_that_is_not_the_textbooks_is_shown_but_not_explained(tmp_path
     monkeypatch.setitem(tiny.ARCHITECTURES, "gpt_oss", tiny.LLAMA_LIKE | {"num_local_experts": 4, "head_dim": 8})
     model = tiny.build(tmp_path, "gpt_oss")
     assert column(attention(TEXT, model=model, layer=0, head=1)) == close(weights_of(model, TEXT)[0, 1])
-    with pytest.raises(llmscope.Error, match="a step beyond softmax"):
-        attention(TEXT, model=model, layer=0, head=1, explain=True)
+    for dtype in ("float32", "bfloat16"):
+        with pytest.raises(llmscope.Error, match="a step beyond softmax"):
+            attention(TEXT, model=model, layer=0, head=1, explain=True, dtype=dtype)
 
 
 def test_an_encoder_looks_both_ways_and_reads_its_closing_token(real):

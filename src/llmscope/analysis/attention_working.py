@@ -40,8 +40,10 @@ def working(body: Body, request: Attention, question: Question, layer: int | Non
     recomputed = scaled.masked_fill(masked, -torch.inf).softmax(-1)
 
     # The model's rounding grows with its scores, which pass 10,000 in Pythia.
-    rounding = 4 * torch.finfo(given.queries.dtype).eps * (1 + float((keys.abs() @ query.abs()).max()) * given.scale)
-    if recomputed.shape != weights.shape or (recomputed - weights).abs().max() > max(1e-5, rounding):
+    epsilon = torch.finfo(given.queries.dtype).eps
+    rounding = 4 * epsilon * (1 + float((keys.abs() @ query.abs()).max()) * given.scale)
+    agree = recomputed.shape == weights.shape and (recomputed - weights).abs().max() <= max(1e-5, rounding)
+    if not agree or abs(weights.sum() - 1) > max(1e-4, epsilon):  # in 16 bits, the sum is the finer test
         raise Error(
             f"the attention of {body.name} has a step beyond softmax(q·k × scale + mask), so that formula "
             "would not give its weights. Leave out --explain to see them."
