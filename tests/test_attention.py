@@ -190,7 +190,7 @@ def test_the_working_has_the_heads_real_query_keys_and_output(cli, tiny_model):
     assert column(rows, "dot") == close(keys @ queries[-1], 1e-4)
     assert column(rows, "scaled") == close(keys @ queries[-1] / 8**0.5, 1e-4)
     screen = cli.screen("attention", TEXT, "-m", folder, "--layer", 1, "--head", 2, "--explain", columns=120)
-    [output] = [line.split()[1:] for line in screen if re.match(r" output +-?\d", line)]
+    [output] = [re.findall(r"-?\d\.\d+", line) for line in screen if re.match(r"[^=]*output[^=]*\d\.\d", line)]
     assert list(map(float, output)) == close(seen["mixed"][-1, 16:24], 1e-3)
 
 
