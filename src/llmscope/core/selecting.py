@@ -49,6 +49,6 @@ def _within_word(text: str, edge: int) -> bool:
     """In a script without spaces, a word may end after any character."""
     if not 0 < edge < len(text):
         return False
-    before, after = text[edge - 1 : edge + 1]
+    before, after = text[edge - 1], text[edge]
     letters = all(char == "_" or unicodedata.category(char)[0] in "LMN" for char in (before, after))
     return letters and bool(space_between(before, after))
