@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from llmscope.core import files
+from llmscope.core import files, sentences
 from llmscope.errors import Error, NotCached, first_line
 
 TIMEOUT = 15  # seconds of silence from a server
@@ -42,6 +42,8 @@ def _present(name: str, need: str, cwd: Path) -> tuple[str | None, str]:
     source.require_tokenizer()
     if need != "tokenizer":
         source.shards(need)
+    if need == "weights":
+        sentences.require_files(source)
     return source.commit, str(source.folder)
 
 
@@ -82,7 +84,8 @@ def _download_from_hub(name: str, need: str, offline: bool) -> Iterator[str]:
     if available.isdisjoint(vocabulary):
         raise Error(f"{name} has no tokenizer files, so it cannot be used. Check the name.")
     yield f"downloading the {need} of {repository} from the Hugging Face Hub."
-    for file in (*SETTINGS, *vocabulary):
+    modules = json.loads(get(sentences.MODULES).read_bytes()) if sentences.MODULES in available else []
+    for file in (*sentences.files_of(modules, available, need == "weights"), *SETTINGS, *vocabulary):
         if file in available:
             get(file)
     if need == "tokenizer":

@@ -48,4 +48,5 @@ class Safetensors(Npy):
     def end(self) -> bytes:
         from safetensors.numpy import save
 
-        return save({"vectors": self.matrix()}, {"texts": json.encode(self._texts).decode()})
+        texts = {"texts": json.encode(self._texts).decode()} if any(self._texts) else None
+        return save({"vectors": self.matrix()}, texts)

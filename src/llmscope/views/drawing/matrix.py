@@ -17,15 +17,26 @@ def mean(block: list[list[float]]) -> float:
 
 
 class Matrix:
-    """`values[row]` may be shorter than the row count, as in a triangle. Columns have the rows' labels."""
+    """`values[row]` may be shorter than the row count, as in a triangle. Columns have the rows' labels.
+
+    With `long_labels`, the rows' labels are at most that wide, and the columns only have their numbers.
+    """
 
     def __init__(
-        self, labels: Sequence[str], values: list[list[float]], canvas: Canvas, pool: Pool = mean, first: int = 0
+        self,
+        labels: Sequence[str],
+        values: list[list[float]],
+        canvas: Canvas,
+        pool: Pool = mean,
+        first: int = 0,
+        long_labels: int = 0,
     ):
-        self._canvas, self._first = canvas, first
+        self._canvas, self._first, self._numbered = canvas, first, bool(long_labels)
         size = len(labels)
         self._digits = len(str(size + first - 1))
-        self._label = min(LABEL, max(canvas.width // 5, 3), max(width_of(line(label)) for label in labels))
+        self._label = min(
+            long_labels or min(LABEL, max(canvas.width // 5, 3)), max(width_of(line(label)) for label in labels)
+        )
         room = max(1, canvas.width - self._digits - self._label - 2)
         self.group = -(-size // min(room, MOST_CELLS))  # rows and columns to a cell
         self.labels, self.values = list(labels), values
@@ -36,7 +47,7 @@ class Matrix:
                 [pool([row[left : left + self.group] for row in rows]) for left in range(0, len(rows[-1]), self.group)]
                 for rows in (values[top : top + self.group] for top in starts)
             ]
-        widest = max(NUMBERED + 1, min(self._label + 1, 10))
+        widest = NUMBERED + 1 if long_labels else max(NUMBERED + 1, min(self._label + 1, 10))
         self._cell = min(room // len(self.labels), widest)
         if self._cell < NUMBERED:
             self._cell = min(self._cell, 3)
@@ -47,7 +58,7 @@ class Matrix:
             yield [margin, *header]
         for at, (label, row) in enumerate(zip(self.labels, self.values, strict=True)):
             name = padded(clipped(line(label), self._label), self._label)
-            cells = [scale.cell(value, self._cell, _written(value) if self._cell >= NUMBERED else "") for value in row]
+            cells = [scale.cell(value, self._cell, written(value) if self._cell >= NUMBERED else "") for value in row]
             yield line(faint(f"{self._first + at * self.group:>{self._digits}} "), name, " ", cells)
 
     def _headers(self) -> Iterator[Line]:
@@ -56,6 +67,9 @@ class Matrix:
             every = next(step for step in (1, 2, 5, 10) if step * cell > self._digits)
             marks = [str(self._first + at * self.group).ljust(every * cell) for at in range(0, count, every)]
             yield [faint("".join(marks if every == 1 or count % every == 0 else marks[:-1]).rstrip())]
+            return
+        if self._numbered:
+            yield [faint(str(self._first + at * self.group).center(cell)) for at in range(count)]
             return
         # Labels that are wider than a cell alternate between two lines.
         tiers = 1 if all(width_of(line(label)) < cell for label in self.labels) else 2
@@ -68,7 +82,7 @@ class Matrix:
             yield header
 
 
-def _written(value: float) -> str:
+def written(value: float) -> str:
     """Two decimals in four cells at most."""
     text = f"{value:.2f}"
     return "1.0" if text == "1.00" else "-1" if text == "-1.00" else text.replace("-0.00", "0.00").replace("0.", ".")
