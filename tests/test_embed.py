@@ -182,6 +182,17 @@ def test_positions_start_at_the_row_that_a_first_token_gets(architecture, tiny_m
     assert [row["vector"] for row in rows] == added[0].flatten(0, -2).tolist()
 
 
+def test_a_pickled_checkpoint_gives_the_same(tiny_model, tmp_path):
+    original = tiny_model("gpt2")
+    pickled = shutil.copytree(original, tmp_path / "model", ignore=shutil.ignore_patterns("*.safetensors"))
+    torch.save(load_file(Path(original, "model.safetensors")), pickled / "pytorch_model.bin")
+    for text, field, mode in (("", "vector", "positions"), ("the", "cosine", "neighbors")):
+        first, second = (
+            [row[field] for row in embed(text, model=each, **{mode: True})] for each in (original, pickled)
+        )
+        assert first == second
+
+
 @pytest.mark.parametrize("architecture", ["llama", "bloom"])
 def test_a_model_without_position_vectors_says_so(architecture, tiny_model):
     with pytest.raises(Error, match="no learned position vectors"):

@@ -34,6 +34,7 @@ def test_the_articles_values(cli, gpt2):
     assert float(cli("similarity", "hello", "cat", "--get", "cosine").out) == pytest.approx(0.2026, abs=5e-5)
     best = cli.rows("similarity", "--analogy", "king - man + woman")[0]
     assert (best["rank"], best["token"], round(best["cosine"], 3)) == (1, " queen", 0.709)
+    assert cli.rows("similarity", "--analogy", "king", "-", "man", "+", "woman")[0] == best
 
 
 def test_each_unordered_pair_is_a_row_and_every_piece_counts(wte):

@@ -69,5 +69,5 @@ def signed_words(text: str) -> list[tuple[int, str]]:
     first, *rest = (SPACED_SIGN if SPACED_SIGN.search(text) else SIGN).split(text)
     terms = [("+", first)] * bool(first.strip()) + list(zip(rest[::2], rest[1::2], strict=True))
     if len(terms) < 2 or not all(word.strip() for _, word in terms):
-        raise BadInput('an analogy is one text of words joined by + and -, such as "king - man + woman" in quotes.')
+        raise BadInput('an analogy is one text of words joined by + and -, such as "king - man + woman".')
     return [(1 if sign == "+" else -1, word.strip()) for sign, word in terms]

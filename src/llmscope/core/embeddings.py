@@ -77,8 +77,8 @@ def position_vectors(model: "Model") -> NDArray[np.float32]:
         raise Error(f"{files.name} has {len(tables)} tables of positions. Use a model that has one, such as gpt2.")
     if not tables:
         raise Error(
-            f"{files.name} has no learned position vectors: like most newer models, it gets order some other way, "
-            "such as by rotating queries and keys. gpt2 and bert have them."
+            f"{files.name} has no learned position vectors: it tells order another way, such as by RoPE. "
+            "Try -m gpt2 or -m bert."
         )
     [table] = tables
     # OPT and RoBERTa keep spare rows before position 0.

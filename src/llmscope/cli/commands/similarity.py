@@ -48,6 +48,8 @@ def command(
         **models.options(),
         **prompt.options(),
     )
+    if analogy and inputs.texts and len(inputs.texts) > 2 and {"+", "-", "−"}.issuperset(inputs.texts[1::2]):
+        inputs.texts = [" ".join(inputs.texts)]  # typed without quotes: its minus does not mean stdin
     source = Source(inputs, messages=prompt.messages) if pairs is None else _columns(inputs, pairs, prompt.messages)
     return run(request, source, output, models.no_worker)
 
