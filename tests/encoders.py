@@ -14,6 +14,7 @@ from safetensors.torch import save_file
 ENCODERS = {
     "bert": tiny.SMALL | {"intermediate_size": 48},
     "roberta": tiny.SMALL | {"intermediate_size": 48},
+    "mpnet": tiny.SMALL | {"intermediate_size": 48},
     "distilbert": tiny.SMALL | {"hidden_dim": 48},
 }
 

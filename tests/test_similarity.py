@@ -98,6 +98,7 @@ def test_pairs_keep_every_row_of_a_table(cli, wte):
     last = encoders.cosine(word(wte, "cold"), word(wte, "unscrewing"))
     assert [row["cosine"] for row in rows] == pytest.approx([0.5687, None, None, last], abs=5e-5)
     assert [row["score"] for row in rows] == ["1", "2", "3", "4"]
+    assert similarity([("hot", "cold")], pairs=True)[0]["cosine"] == rows[0]["cosine"]
 
 
 def test_pairs_in_context_and_a_bad_row(cli, tiny_model):

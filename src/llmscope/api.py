@@ -28,7 +28,7 @@ from llmscope.worker.local import run_here
 
 P = ParamSpec("P")
 Chat = Sequence[Mapping[str, str]]
-Texts = str | Iterable[str | Chat]
+Texts = str | Iterable[str | Chat | Sequence[str]]
 _one_at_a_time = threading.Lock()  # a step puts hooks on a network that all threads share
 
 
@@ -72,16 +72,23 @@ def _plain(value: Any) -> Any:
     raise TypeError(f"an option cannot be a {type(value).__name__}")
 
 
-def _record(request: Request, number: int, text: str | Chat) -> Record:
+def _record(request: Request, number: int, text: str | Chat | Sequence[str]) -> Record:
     place = f"text {number}"
     if isinstance(text, str):
         return text_record(number, str(text), place)
+    if isinstance(request, Similarity) and request.pairs:
+        match text:
+            case [str(first), str(second)]:
+                record = text_record(number, first, place)
+                record.input.context, record.problem = second, record.problem or text_record(0, second, "").problem
+                return record
+        raise Error(f"{place} is not a pair of strings.")
     if not (isinstance(text, Sequence) and isinstance(request, TextRequest) and request.chat):
         raise Error(f"{place} is a {type(text).__name__}. Give strings, or lists of messages with chat=True.")
     return chat_record(number, text, place)
 
 
-def _run(request: Request, texts: Iterable[str | Chat]) -> Table:
+def _run(request: Request, texts: Iterable[str | Chat | Sequence[str]]) -> Table:
     rows, table = rows_for(request), Table()
     models: dict[str, ModelInfo] = {}
     notes: dict[str, None] = {}

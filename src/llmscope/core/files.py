@@ -38,6 +38,7 @@ OLD_TOKENIZER_FILES = (
 )
 MODEL_FILE_ENDINGS = (".json", ".jinja", ".safetensors", ".bin", *OLD_TOKENIZER_FILES)
 CONTEXT_KEYS = ("max_position_embeddings", "n_positions", "max_seq_len", "max_target_positions", "n_ctx")
+LIKE_ROBERTA = re.compile("roberta|^(mpnet|camembert|longformer|xmod|data2vec-text|ibert|luke)$")
 EMBEDDING_NAME = re.compile(
     r"(^|\.)(wte|embed_tokens|embed_in|word_embeddings?|tok_embeddings|tokens_embed|shared|embeddings?)\.weight$"
 )
@@ -116,7 +117,7 @@ def context_length(config: dict[str, Any]) -> int | None:
     """How many tokens the model can read at once. Recurrent and ALiBi models state no limit."""
     config = config.get("text_config") or config
     length = next((int(config[key]) for key in CONTEXT_KEYS if (config.get(key) or 0) > 0), None)
-    if length and "roberta" in config.get("model_type", ""):
+    if length and LIKE_ROBERTA.search(config.get("model_type", "")):
         return length - int(config.get("pad_token_id", 1)) - 1  # its positions start after the padding's id
     return length
 
