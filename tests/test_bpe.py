@@ -9,14 +9,12 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from tokenizers import Tokenizer
 
-from llmscope.api import _function
+from llmscope import bpe
 from llmscope.cli import text_files
 from llmscope.cli.commands.bpe import Corpus
 from llmscope.cli.flags import InputFlags
 from llmscope.errors import Error
 from llmscope.schema import bpe as schema
-
-bpe = _function(schema.Bpe)
 
 TEXTBOOK = " ".join(["low"] * 5 + ["lower"] * 2 + ["newest"] * 6 + ["widest"] * 3)
 corpora = (st.text("aab ", max_size=80) | st.text("abé🦩\u0301\\<0x> \n\x1c\u3000", max_size=80)).filter(str.split)

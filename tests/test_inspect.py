@@ -22,7 +22,6 @@ from safetensors.torch import load_file, save_file
 import llmscope.api
 from llmscope.schema.inspect import Inspect
 
-inspect = llmscope.api._function(Inspect)
 LLAMA_3 = {
     "model_type": "llama",
     "vocab_size": 128_256,
@@ -34,7 +33,7 @@ SIZES = ("hidden_size", "num_hidden_layers", "num_attention_heads", "intermediat
 
 
 def row_of(model, **options):
-    [row] = inspect("", model=model, **options)
+    [row] = inspect(model=model, **options)
     return row
 
 
@@ -98,7 +97,7 @@ def test_real_models(real, name, expected):
 def test_the_three_sizes_of_llama_3_from_their_configs(tmp_path):
     sizes = [(4_096, 32, 32, 14_336), (8_192, 80, 64, 28_672), (16_384, 126, 128, 53_248)]
     folders = [only_config(tmp_path / str(each[0]), LLAMA_3 | dict(zip(SIZES, each, strict=True))) for each in sizes]
-    rows = inspect("", model=folders)
+    rows = inspect(model=folders)
     assert [row["model"] for row in rows] == folders
     assert [row["parameters"] for row in rows] == [8_030_261_248, 70_553_706_496, 405_853_388_800]
     assert [row["kv_bytes_per_token"] for row in rows] == [131_072, 327_680, 516_096]
@@ -172,7 +171,7 @@ def test_packed_weights_are_not_counted_as_parameters(tiny_model, tmp_path):
     weights = load_file(Path(tiny_model(), "model.safetensors"))
     packed = {name: each[::8].int().contiguous() if "proj" in name else each for name, each in weights.items()}
     save_file(packed, tmp_path / "model.safetensors")
-    table = inspect("", model=only_config(tmp_path, config_of(tiny_model())))
+    table = inspect(model=only_config(tmp_path, config_of(tiny_model())))
     assert table[0]["parameters"] == row_of(tiny_model())["parameters"]
     assert "is quantised" in table.notes[0]
 

@@ -10,7 +10,7 @@ from huggingface_hub import hf_hub_download
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from llmscope.api import _function
+from llmscope import scan
 from llmscope.core.hidden import hides_something
 from llmscope.schema.records import Answer, Record
 from llmscope.schema.requests import Input
@@ -20,7 +20,6 @@ from llmscope.views.formats import as_dicts
 from llmscope.views.rows import rows_for
 from llmscope.worker.local import run_here
 
-scan = _function(Scan)
 FLAG, CANCEL = "\U0001f3f4", "\U000e007f"
 MESSAGES = st.text(st.characters(min_codepoint=32, max_codepoint=126), min_size=2, max_size=40)
 
@@ -205,9 +204,8 @@ import sys
 from llmscope.core.hidden import hides_something
 assert not hides_something("plain <b>[text]</b>\\r\\n")
 assert not {"regex", "emoji", "numpy", "confusable_homoglyphs"} & set(sys.modules)
-from llmscope.api import _function
-from llmscope.schema.scan import Scan
-assert _function(Scan)("p\\u0430ypal \\U000e0041")
+import llmscope
+assert llmscope.scan("p\\u0430ypal \\U000e0041")
 assert not {"torch", "transformers", "tokenizers", "tiktoken", "huggingface_hub"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True)

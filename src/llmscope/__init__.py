@@ -11,6 +11,7 @@ __all__ = [
     "bpe",
     "embed",
     "generate",
+    "inspect",
     "logits",
     "loss",
     "scan",
@@ -20,7 +21,7 @@ __all__ = [
 
 
 if TYPE_CHECKING:
-    from llmscope.api import Table, attention, bpe, embed, generate, logits, loss, scan, similarity, tokenize
+    from llmscope.api import Table, attention, bpe, embed, generate, inspect, logits, loss, scan, similarity, tokenize
     from llmscope.errors import Error
 else:
 

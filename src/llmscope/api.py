@@ -1,9 +1,9 @@
 """The analyses as Python functions. They run in the caller's process, and keep models loaded between calls."""
 
-import inspect
 import os
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from inspect import Parameter, Signature, signature
 from typing import Any, Concatenate, ParamSpec
 
 import msgspec
@@ -13,6 +13,7 @@ from llmscope.schema.attention import Attention
 from llmscope.schema.bpe import Bpe
 from llmscope.schema.embed import Embed
 from llmscope.schema.generate import Generate
+from llmscope.schema.inspect import Inspect
 from llmscope.schema.logits import Logits
 from llmscope.schema.loss import Loss
 from llmscope.schema.records import Answer, Problem, Record, chat_record, text_record
@@ -44,22 +45,35 @@ class Table(list[dict[str, Any]]):
     findings: list[str]
 
 
-def _function(kind: Callable[P, Request]) -> Callable[Concatenate[Texts, P], Table]:
+def function_for(kind: Callable[P, Request]) -> Callable[Concatenate[Texts, P], Table]:
     """A request's fields are its function's keyword arguments."""
 
     def function(texts: Texts, /, *arguments: P.args, **options: P.kwargs) -> Table:
         try:
             plain = msgspec.to_builtins(options, enc_hook=_plain)
-            inspect.signature(kind).bind(*arguments, **plain)
+            signature(kind).bind(*arguments, **plain)
             request: Request = msgspec.convert(plain, kind)
         except msgspec.ValidationError as error:
             raise Error(str(error).replace("`$.", "`")) from None
         with _one_at_a_time:
             return _run(request, [texts] if isinstance(texts, str) else texts)
 
-    texts = inspect.Parameter("texts", inspect.Parameter.POSITIONAL_ONLY)
-    function.__signature__ = inspect.Signature([texts, *inspect.signature(kind).parameters.values()])  # type: ignore[attr-defined]
+    texts = Parameter("texts", Parameter.POSITIONAL_ONLY)
+    function.__signature__ = Signature([texts, *signature(kind).parameters.values()])  # type: ignore[attr-defined]
     function.__name__ = function.__qualname__ = kind.__name__.lower()
+    function.__doc__ = kind.__doc__
+    return function
+
+
+def textless_function(kind: Callable[P, Request]) -> Callable[P, Table]:
+    """The same for a request that reads no text."""
+    on_texts: Callable[..., Table] = function_for(kind)
+
+    def function(*arguments: P.args, **options: P.kwargs) -> Table:
+        return on_texts("", **signature(kind).bind(*arguments, **options).arguments)
+
+    function.__signature__ = signature(kind)  # type: ignore[attr-defined]
+    function.__name__ = function.__qualname__ = on_texts.__name__
     function.__doc__ = kind.__doc__
     return function
 
@@ -115,12 +129,13 @@ def _run(request: Request, texts: Iterable[str | Chat | Sequence[str]]) -> Table
     return table
 
 
-tokenize = _function(Tokenize)
-bpe = _function(Bpe)
-scan = _function(Scan)
-embed = _function(Embed)
-similarity = _function(Similarity)
-attention = _function(Attention)
-logits = _function(Logits)
-generate = _function(Generate)
-loss = _function(Loss)
+tokenize = function_for(Tokenize)
+bpe = function_for(Bpe)
+scan = function_for(Scan)
+embed = function_for(Embed)
+similarity = function_for(Similarity)
+attention = function_for(Attention)
+logits = function_for(Logits)
+generate = function_for(Generate)
+loss = function_for(Loss)
+inspect = textless_function(Inspect)

@@ -57,7 +57,7 @@ def download(name: str, need: str, offline: bool) -> Iterator[str]:
             yield f"downloading the {encoding} vocabulary."
         download_encoding(encoding, None if offline else TIMEOUT)
     else:
-        with _explained(name):
+        with explained_errors(name):
             yield from _download_from_hub(name, need, offline)
 
 
@@ -67,7 +67,7 @@ def _download_from_hub(name: str, need: str, offline: bool) -> Iterator[str]:
 
     if offline or hub.is_offline_mode():
         raise Error(
-            f"the {need} of {name} is not in the cache, and downloads are off.{_near(name)} "
+            f"the {need} of {name} is not in the cache, and downloads are off.{suggestion(name)} "
             f"Run `llmscope fetch {name}` while online, or give -m a folder."
         )
     repository, revision = files.split_name(name)
@@ -99,7 +99,7 @@ def _download_from_hub(name: str, need: str, offline: bool) -> Iterator[str]:
 
 
 @contextmanager
-def _explained(name: str) -> Iterator[None]:
+def explained_errors(name: str) -> Iterator[None]:
     """Turn the Hub's errors into ours, and keep its retries quiet."""
     from huggingface_hub import errors
 
@@ -116,7 +116,7 @@ def _explained(name: str) -> Iterator[None]:
     except (errors.HfHubHTTPError, errors.HFValidationError) as error:
         if isinstance(error, errors.HfHubHTTPError) and error.response.status_code not in (401, 403, 404):
             raise _unreachable(name, error) from error
-        advice = _near(name) or " Check the name; a private model needs `hf auth login`."
+        advice = suggestion(name) or " Check the name; a private model needs `hf auth login`."
         raise Error(f"{name} is not a folder here or a model on the Hugging Face Hub.{advice}") from error
     except Error:
         raise
@@ -128,12 +128,12 @@ def _explained(name: str) -> Iterator[None]:
 
 def _unreachable(name: str, error: Exception) -> Error:
     return Error(
-        f"could not download {name} ({first_line(error)}).{_near(name)} "
+        f"could not download {name} ({first_line(error)}).{suggestion(name)} "
         f"To work offline, run `llmscope fetch {name}` beforehand, or give -m a folder."
     )
 
 
-def _near(name: str) -> str:
+def suggestion(name: str) -> str:
     """A suggestion among the aliases, tiktoken's models and what is cached."""
     from tiktoken.model import MODEL_TO_ENCODING
 

@@ -6,7 +6,7 @@ The functions that ask the Hub are for the caller's process, never the worker.
 from typing import NamedTuple
 
 from llmscope.core.checkpoint import open_shard
-from llmscope.core.download import TIMEOUT, _explained, _near
+from llmscope.core.download import TIMEOUT, explained_errors, suggestion
 from llmscope.core.files import CHECKPOINTS, Files, split_name
 from llmscope.errors import Error, NotCached
 
@@ -45,7 +45,7 @@ def on_hub(files: Files) -> Headers | None:
     from huggingface_hub.utils.tqdm import disable_progress_bars
 
     assert files.repository
-    with _explained(files.name), disable_progress_bars():
+    with explained_errors(files.name), disable_progress_bars():
         try:
             found = hub.get_safetensors_metadata(files.repository, revision=files.commit, timeout=TIMEOUT)
         except NotASafetensorsRepoError:
@@ -66,11 +66,11 @@ def download_config(name: str, offline: bool) -> None:
 
     if is_offline(offline):
         raise Error(
-            f"the config of {name} is not in the cache, and downloads are off.{_near(name)} "
+            f"the config of {name} is not in the cache, and downloads are off.{suggestion(name)} "
             "Run this while online, or give -m a folder."
         )
     repository, revision = split_name(name)
-    with _explained(name), disable_progress_bars():
+    with explained_errors(name), disable_progress_bars():
         listing = hub.model_info(repository, revision=revision, timeout=TIMEOUT).siblings or []
         if not any(file.rfilename == "config.json" for file in listing):
             raise Error(f"{name} has no config.json. Use the repository that it was made from.")

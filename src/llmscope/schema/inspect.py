@@ -1,9 +1,9 @@
 from msgspec import Struct, field
 
+from llmscope.schema.calc.compute import TOKENS_PER_PARAMETER
 from llmscope.schema.requests import ModelRequest, Request, listed, require
 from llmscope.schema.results import Result
 
-TOKENS_PER_PARAMETER = 20  # Chinchilla: 70 billion parameters on 1.4 trillion tokens
 BYTES_PER_NUMBER = {"float64": 8, "float32": 4, "bfloat16": 2, "float16": 2}
 
 

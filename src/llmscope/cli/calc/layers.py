@@ -76,7 +76,7 @@ def mlp(
 
 def norm(
     output: OutputFlags,
-    values: Annotated[list[str] | None, Flag(metavar="[NUMBER]...")] = None,
+    values: Annotated[list[str] | None, Flag(metavar="NUMBER")] = None,
     inputs: Inputs = None,
     kind: Annotated[NormKind, Flag("--kind", metavar="NAME", help="layer (the default) or rms.")] = "layer",
     gain: Annotated[str, Flag("--gain", metavar="G", help="One number for all, or one for each. Default: 1.")] = "1",

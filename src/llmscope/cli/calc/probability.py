@@ -7,7 +7,7 @@ from llmscope.schema.calc.probability import Loss, Softmax
 
 def softmax(
     output: OutputFlags,
-    logits: Annotated[list[str] | None, Flag(metavar="[LOGIT]...")] = None,
+    logits: Annotated[list[str] | None, Flag(metavar="LOGIT")] = None,
     temperature: Annotated[
         list[float] | None,
         Flag("-T", "--temperature", metavar="T", help="Divide the logits by T; 0 is greedy. Repeat it to compare."),
@@ -25,7 +25,7 @@ def softmax(
 
 def loss(
     output: OutputFlags,
-    probs: Annotated[list[str] | None, Flag(metavar="[PROB]...")] = None,
+    probs: Annotated[list[str] | None, Flag(metavar="PROB")] = None,
     bits: Bits = False,
     total: Annotated[bool, Flag("--total", help="Give one row: the mean loss, the total and the perplexity.")] = False,
 ) -> int:

@@ -6,7 +6,7 @@ from llmscope.schema.calc.vectors import Attention, Cosine, PositionKind, Positi
 from llmscope.schema.requests import require
 
 
-def cosine(output: OutputFlags, vectors: Annotated[list[str] | None, Flag(metavar="[VECTOR]...")] = None) -> int:
+def cosine(output: OutputFlags, vectors: Annotated[list[str] | None, Flag(metavar="VECTOR")] = None) -> int:
     """Measure the angle between vectors.
 
     \b

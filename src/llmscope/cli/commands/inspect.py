@@ -8,7 +8,7 @@ from llmscope.schema.inspect import Inspect
 
 def command(
     output: OutputFlags,
-    names: Annotated[list[str] | None, Flag(metavar="[MODEL]...")] = None,
+    names: Annotated[list[str] | None, Flag(metavar="MODEL")] = None,
     model: Annotated[
         list[str] | None,
         Flag("-m", "--model", metavar="NAME", help="The same as an argument. Default: $LLMSCOPE_MODEL or gpt2."),

@@ -4,7 +4,7 @@ from llmscope.schema.calc import LARGEST, Calculation, Worked
 from llmscope.schema.requests import require
 
 FLOPS_PER_PARAM_AND_TOKEN = 6  # a multiply and an add forwards, and twice that backwards
-OPTIMAL_TOKENS_PER_PARAM = 20  # Chinchilla: 70 billion parameters on 1.4 trillion tokens
+TOKENS_PER_PARAMETER = 20  # Chinchilla: 70 billion parameters on 1.4 trillion tokens
 
 
 class Split(Struct):

@@ -4,6 +4,7 @@ import math
 from functools import cache
 
 from llmscope.views.drawing.lines import ACCENT, Canvas, Line, Span, faint
+from llmscope.views.drawing.numbers import valued
 
 VIRIDIS = ("440154", "472d7b", "3b528b", "2c728e", "21918c", "28ae80", "5ec962", "addc30", "fde725")
 SHADES = "·░▒▓█"
@@ -31,6 +32,9 @@ class Scale:
     def style(self, value: float | None) -> str:
         return _style(round(self._level(value) * STEPS)) if self._colour and value is not None else ""
 
+    def painted(self, text: str, value: float | None) -> Span:
+        return Span(valued(text, value), self.style(value))
+
     def shade(self, value: float) -> str:
         return SHADES[round(self._level(value) * (len(SHADES) - 1))]
 
@@ -39,7 +43,7 @@ class Scale:
         if math.isnan(value):
             return faint("–".center(width))
         if self._colour:
-            return Span(text.center(width), self.style(value))
+            return self.painted(text.center(width), value)
         shade = self.shade(value)
         return Span(text.rjust(width - 1) + shade if len(text) > 1 else text.ljust(width, shade))
 

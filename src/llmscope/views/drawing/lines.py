@@ -31,6 +31,7 @@ class Canvas(NamedTuple):
     colour: bool
     alone: bool = True  # there is only one input, so it can be shown at length
     models: dict[str, ModelInfo] = {}
+    live: bool = False  # it is on a screen, where text can appear as it is written
 
     def narrowed(self, width: int) -> "Canvas":
         return self._replace(width=width)

@@ -34,9 +34,10 @@ class Matrix:
         self._canvas, self._first, self._numbered = canvas, first, bool(long_labels)
         size = len(labels)
         self._digits = len(str(size + first - 1))
-        self._label = min(
-            long_labels or min(LABEL, max(canvas.width // 5, 3)), max(width_of(line(label)) for label in labels)
-        )
+        most = long_labels or min(LABEL, max(canvas.width // 5, 3))
+        self._label = min(most, max(width_of(line(label)) for label in labels))
+        if size > min(MOST_CELLS, canvas.width - self._digits - self._label - 2):
+            self._label = most  # pooled rows have several labels each
         room = max(1, canvas.width - self._digits - self._label - 2)
         self.group = -(-size // min(room, MOST_CELLS))  # rows and columns to a cell
         self.labels, self.values = list(labels), values

@@ -5,12 +5,26 @@ import math
 MISSING = "–"
 
 
+class Valued(str):
+    """Text that stands for a number. A figure shows that number, unrounded, under the pointer."""
+
+    exact: float
+
+
+def valued(text: str, exact: float | None) -> str:
+    if exact is None:
+        return text
+    shown = Valued(text)
+    shown.exact = exact
+    return shown
+
+
 def percent(prob: float | None) -> str:
     if prob is None:
         return MISSING
     if prob == 0:
         return "0%"
-    return f"{prob:.2%}" if prob >= 0.0001 else f"{100 * prob:.0e}%".replace("e-0", "e-")
+    return valued(f"{prob:.2%}" if prob >= 0.0001 else f"{100 * prob:.0e}%".replace("e-0", "e-"), prob)
 
 
 def rough_percent(prob: float) -> str:
@@ -20,11 +34,11 @@ def rough_percent(prob: float) -> str:
 def decimal(value: float | None, places: int = 2) -> str:
     if value is None or math.isnan(value):
         return MISSING
-    return f"{value:,.{places}f}" if abs(value) < 1e7 else f"{value:.2e}"
+    return valued(f"{value:,.{places}f}" if abs(value) < 1e7 else f"{value:.2e}", value)
 
 
 def significant(value: float | None) -> str:
-    return MISSING if value is None else f"{value:.4g}"
+    return MISSING if value is None else valued(f"{value:.4g}", value)
 
 
 def whole(value: int | None) -> str:

@@ -2,17 +2,7 @@
 
 from llmscope.schema.vectors import Subject
 from llmscope.views import escapes
-from llmscope.views.drawing.lines import (
-    MARKED,
-    STRONG,
-    Line,
-    Span,
-    clipped,
-    ending,
-    faint,
-    line,
-    width_of,
-)
+from llmscope.views.drawing.lines import MARKED, STRONG, Line, Span, clipped, ending, faint, line, width_of
 from llmscope.views.drawing.tokens import divided
 
 LONGEST = 200  # characters or tokens of a name that are looked at; no terminal shows more

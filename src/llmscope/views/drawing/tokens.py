@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Iterator
 from itertools import cycle
 
+from llmscope.schema.results import Tokens
+from llmscope.views.drawing.numbers import valued
 from llmscope.views import escapes
 from llmscope.views.drawing.heat import Scale
 from llmscope.views.drawing.lines import Canvas, Line, Span, faint, flowed
@@ -16,17 +18,18 @@ def divided(pieces: Iterable[bytes], style: str = "") -> Line:
     return [span for piece in pieces for span in (DIVIDER, Span(escapes.token(piece), style))][1:]
 
 
-def chips(pieces: Iterable[bytes], canvas: Canvas, styles: Iterable[str] | None = None) -> Line:
+def chips(tokens: Tokens, canvas: Canvas, styles: Iterable[str] | None = None) -> Line:
     if not canvas.colour:
-        return divided(pieces)
-    return [Span(escapes.token(piece), style) for piece, style in zip(pieces, styles or cycle(CHIPS), strict=False)]
+        return divided(tokens.pieces)
+    styled = zip(tokens.pieces, tokens.ids, styles or cycle(CHIPS), strict=False)
+    return [Span(valued(escapes.token(piece), id), style) for piece, id, style in styled]
 
 
 def heated(labels: Iterable[str], values: Iterable[float | None], scale: Scale, canvas: Canvas) -> Line:
     """Each label on its value's colour; without colour, each followed by its shade."""
     pairs = zip(labels, values, strict=True)
     if canvas.colour:
-        return [Span(label, scale.style(value)) for label, value in pairs]
+        return [scale.painted(label, value) for label, value in pairs]
     return [Span(label + ("│" if value is None else scale.shade(value))) for label, value in pairs]
 
 

@@ -67,7 +67,7 @@ class View(Picture[Generate, Generated]):
     @property
     def _streams(self) -> bool:
         request = self.request
-        return self.canvas.alone and request.samples == len(request.models) == 1 and not request.trace
+        return self.canvas.live and self.canvas.alone and request.samples == len(request.models) == 1 and not request.trace
 
     def draw(self, answer: Answer[Generated]) -> Iterator[Line]:
         if not self._streams:
@@ -160,7 +160,7 @@ class View(Picture[Generate, Generated]):
             text(
                 "chosen",
                 [
-                    Span(escapes.token(piece), self._scale.style(p))
+                    self._scale.painted(escapes.token(piece), p)
                     for piece, p in zip(sample.tokens.pieces, probs, strict=True)
                 ],
             ),
@@ -194,7 +194,7 @@ class View(Picture[Generate, Generated]):
 
     def _spans(self, written: list[tuple[str, float]]) -> Line:
         return [
-            Span(_running(part), self._scale.style(prob))
+            self._scale.painted(_running(part), prob)
             for piece, prob in written
             for part in re.findall(r"[^\n]*\n|[^\n]+", piece)
         ]

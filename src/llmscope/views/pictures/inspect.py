@@ -1,7 +1,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from llmscope.schema.inspect import TOKENS_PER_PARAMETER, Blueprint, Inspect
+from llmscope.schema.calc.compute import TOKENS_PER_PARAMETER
+from llmscope.schema.inspect import Blueprint, Inspect
 from llmscope.schema.records import Answer
 from llmscope.views.drawing.lines import (
     Canvas,

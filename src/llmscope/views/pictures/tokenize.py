@@ -60,7 +60,7 @@ class View(Picture[Tokenize, Tokenized]):
         assert result.tokens is not None
         canvas, pieces, roles = self.canvas, result.tokens.pieces, result.roles
         styles = [ROLE_STYLES.get(role, CHIPS[3]) for role in roles] if roles else None
-        strip = chips(pieces, canvas, styles)
+        strip = chips(result.tokens, canvas, styles)
         if styles and canvas.colour:
             strip = [span for chip in strip for span in (chip, DIVIDER) if span is chip or not chip.text.endswith("↵")]
         yield from paragraphs(strip, canvas)
@@ -100,7 +100,7 @@ class View(Picture[Tokenize, Tokenized]):
                 yield line(faint(f"vocabulary {canvas.models[model].vocab_size:,}"))
                 yield line(faint("─" * width))
             if (result := results.get(model)) and result.tokens is not None:
-                yield from paragraphs(chips(result.tokens.pieces, canvas), canvas.narrowed(width))
+                yield from paragraphs(chips(result.tokens, canvas), canvas.narrowed(width))
                 yield from flowed([faint(f"{id} ") for id in result.tokens.ids], width)
                 yield line(counted(result.count, "token").ljust(width))
             else:
@@ -127,7 +127,7 @@ def _merges(word: WordTrace, canvas: Canvas) -> Iterator[Line]:
     columns = [
         Column("rank", ["", *(whole(merge.rank) for merge in word.merges), ""]),
         text("merge", [faint("start"), *joins, faint(last)], spare=1),
-        text("pieces", [*states, chips(word.tokens.pieces, canvas)]),
+        text("pieces", [*states, chips(word.tokens, canvas)]),
     ]
     return table(columns, canvas.width)
 

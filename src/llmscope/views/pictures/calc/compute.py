@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
 from llmscope.schema.calc.compute import FLOPS_PER_PARAM_AND_TOKEN as COST
-from llmscope.schema.calc.compute import OPTIMAL_TOKENS_PER_PARAM as RATIO
+from llmscope.schema.calc.compute import TOKENS_PER_PARAMETER as RATIO
 from llmscope.schema.calc.compute import Budget, Compute, Split
 from llmscope.views.drawing.lines import Canvas, Line, faint, prose
 from llmscope.views.drawing.table import Column, table, text
