@@ -152,7 +152,7 @@ def test_each_tokens_gradient_equals_a_fine_riemann_sum(tiny_model):
 
 def test_blocks_that_normalise_the_stream_can_be_ablated_but_not_summed(tiny_model):
     model = tiny_model("opt", do_layer_norm_before=False)
-    with pytest.raises(llmscope.Error, match="normalises its residual stream"):
+    with pytest.raises(llmscope.Error, match="do more than add"):
         attribute(TEXT, model=model)
     rows = attribute(TEXT, model=model, method="ablate", **WORDS)
     assert effects(rows) == pytest.approx(list(hook_loop(model, rows, TEXT, None)), abs=1e-4)
@@ -165,11 +165,14 @@ def test_other_dtypes(tiny_model, dtype):
         assert effects(other) == pytest.approx(effects(exact), abs=1e-4 if dtype == "float64" else 0.1)
 
 
-def test_shortcuts_that_miss_the_models_own_logits_are_refused(tiny_model, monkeypatch):
+def test_a_sweep_runs_every_layer_if_those_below_cannot_be_reused(tiny_model, monkeypatch):
     entered = Stream.entered
     monkeypatch.setattr(Stream, "entered", lambda self, layer, states: entered(self, layer, states + 1))
-    with pytest.raises(llmscope.Error, match="when run from layer 1"):
-        attribute(TEXT, model=tiny_model(), method="ablate")
+    rows = attribute(TEXT, model=tiny_model(), method="ablate", **WORDS)
+    assert effects(rows) == pytest.approx(list(hook_loop(tiny_model(), rows, TEXT, None)), abs=1e-4)
+
+
+def test_shares_that_miss_the_models_own_logits_are_refused(tiny_model, monkeypatch):
     require_parts = Stream.require_parts
 
     def misjudged(stream):
@@ -180,8 +183,8 @@ def test_shortcuts_that_miss_the_models_own_logits_are_refused(tiny_model, monke
     with pytest.raises(llmscope.Error, match="no plain sum"):
         attribute(TEXT, model=tiny_model())
     monkeypatch.setattr(gradients, "WEIGHTS", gradients.WEIGHTS * 2)
-    monkeypatch.setattr(gradients, "GRADIENT_STEPS", 32)
-    with pytest.raises(llmscope.Error, match="still unsure"):
+    monkeypatch.setattr(gradients, "MOST_STEPS", 32)
+    with pytest.raises(llmscope.Error, match="are unsure by"):
         attribute(TEXT, model=tiny_model(), method="gradient")
 
 

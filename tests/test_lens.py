@@ -149,7 +149,7 @@ def test_paris_at_the_last_layer_of_gpt2(cli, gpt2):
 def test_pictures_fit_and_escape(cli, gpt2, columns, env):
     for flags, shown in [
         ([], "likeliest"),
-        (["--target", "Paris"], "␣Paris"),
+        ([flag for city in ("Rome", "Oslo", "New York", "Paris") for flag in ("--target", city)], "␣Paris"),
         (["--each"], "\\x1b"),
         (["--each", "--target", "Paris"], "Rank of ␣Paris"),
         (["--neurons"], "activation"),

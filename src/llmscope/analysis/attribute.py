@@ -101,7 +101,12 @@ def _attribute(
     if request.method == "direct":
         effects = direct.direct(stream, ids, run, metric)
     elif (baseline := question.baseline) is not None:
-        effects, other_value = yield from gradients.integrated_gradients(stream, ids, question.lead, metric, baseline)
+        integral = yield from gradients.integrated_gradients(stream, ids, question.lead, metric, baseline)
+        effects, other_value = integral.effects, integral.start
+        if integral.doubt > gradients.TOLERANCE:
+            job.note(
+                "rough", f"the model's output changes abruptly: effects may be {integral.doubt:.0%} off.", item.number
+            )
     else:
         source = record(stream, question.source) if question.source else None
         if source:

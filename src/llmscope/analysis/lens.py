@@ -45,7 +45,7 @@ def run(job: Job, request: Lens) -> Iterator[Event]:
     if request.neurons:
         layers = _with_neurons(job, stream, layers)
     elif not all(stream.parts[layer] and stream.parts[layer][0].scale for layer in layers):
-        job.note("writes", f"some blocks of {network.name} do not just add to the stream, so no lengths are given.")
+        job.note("writes", f"some blocks of {network.name} do more than add to the stream, so no lengths are given.")
 
     for nth, (item, question) in enumerate(job.each(lambda item: _ask(job, prompter, request, len(layers), item))):
         targets = list(map(tokenizer.tokens, question.targets))
@@ -133,9 +133,7 @@ def _with_neurons(job: Job, stream: "Stream", layers: list[int]) -> list[int]:
     found = [layer for layer in layers if stream.neuron_reader(layer)]
     if not found:
         where = stream.name if len(layers) > 1 else f"layer {layers[0]} of {stream.name}"
-        raise Error(
-            f"{where} has no MLP with one fixed set of neurons: it has experts, or no MLP. Leave out --neurons."
-        )
+        raise Error(f"llmscope finds no MLP with one fixed set of neurons in {where}. Leave out --neurons.")
     if missing := len(layers) - len(found):
         job.note("neurons", f"{missing} layers of {stream.name} have experts or no MLP, and are left out.")
     return found

@@ -21,7 +21,7 @@ class Part(NamedTuple):
 
     kind: Literal["attention", "mlp", "mixer"]  # a mixer stands in attention's place, as in a state-space model
     writer: nn.Module  # its output is what is written
-    scale: float | None  # what that is multiplied by; None if the block then normalises the stream itself
+    scale: float | None  # what that is multiplied by; None if the block does more than add up its parts
     projection: nn.Module | None  # the linear layer that reads the heads or neurons: the writer, or just before it
     heads: int  # 0 unless the projection reads heads
 
@@ -59,6 +59,11 @@ def blocks(model: Any, name: str) -> list[nn.Module]:
 def attention_modules(block: nn.Module) -> list[nn.Module]:
     """A block's attention, with any wrappers around it. There is none in a state-space block."""
     return [module for module in block.modules() if "attention" in type(module).__name__.lower()]
+
+
+def has_experts(block: nn.Module) -> bool:
+    names = (type(module).__name__.lower() for module in block.modules())
+    return any(word in name for name in names for word in ("experts", "router"))
 
 
 def first_of(values: Any) -> Any:
@@ -119,7 +124,7 @@ def _parts(block: Call, inside: list[Call], config: Any, noise: float) -> list[P
             outputs.append(call)
     attention = [module for module in attention_modules(block.module) if module in counts]
     attending = {module for outer in attention for module in outer.modules()}
-    writers = _summands(block.given, block.made, outputs, noise) or _renormalised(block, outputs, attending)
+    writers = _summands(block.given, block.made, outputs, noise) or _unsummed(block, outputs, attending)
 
     sources = [_projection(writer, outputs) or writer for writer, _ in writers]
     attends = [source.module in attending for source in sources]
@@ -156,13 +161,17 @@ def _summands(before: Tensor, after: Tensor, outputs: list[Call], noise: float) 
     return summands if error <= noise else []
 
 
-def _renormalised(block: Call, outputs: list[Call], attending: set[nn.Module]) -> Sequence[tuple[Call, float | None]]:
-    """The writers of a block that ends in a norm, as GPT-1's does: attention's last linear layer, and the last."""
+def _unsummed(block: Call, outputs: list[Call], attending: set[nn.Module]) -> Sequence[tuple[Call, float | None]]:
+    """Attention's and the MLP's last linear layers, in a block that also normalises (GPT-1) or scales (Gemma 4)."""
     linear = [call for call in outputs if isinstance(call.module, LINEAR)]
     attended = [call for call in linear if call.module in attending]
-    if not attended or linear[-1] is attended[-1] or not _is_leaf(outputs[-1].module):
-        return []
-    return [(attended[-1], None), (linear[-1], None)] if _same(outputs[-1].made, block.made) else []
+    mlps = [module for module in block.module.modules() if type(module).__name__.endswith("MLP")]
+    if len(mlps) == 1:
+        fed = [call for call in linear if call.module in set(mlps[0].modules())]
+    else:
+        ends_in_norm = outputs and _is_leaf(outputs[-1].module) and _same(outputs[-1].made, block.made)
+        fed = [call for call in linear[-1:] if ends_in_norm and not mlps and call.module not in attending]
+    return [(attended[-1], None), (fed[-1], None)] if attended and fed else []
 
 
 def _projection(writer: Call, outputs: list[Call]) -> Call | None:

@@ -42,8 +42,7 @@ def direct(stream: Stream, ids: list[int], run: Recording, metric: Metric) -> li
     shares = terms @ _exact(metric.weights).T  # [term, token]
     shares[-1] += _exact(metric.biases)
     # Whatever scales or soft-caps a logit after the head does the same to each share of it.
-    raw = shares.sum(0)
-    finishing = torch.ones_like(raw) if stream.network._head_is_last else (metric.logits / raw).nan_to_num(1.0)
+    finishing = metric.finishing(shares.sum(0), run.made[stream.blocks[-1]])
     values = shares @ (finishing * metric.signs)
     metric.require(float(values.sum()), "as the sum of its parts")
     for effect, value in zip(effects, values.tolist(), strict=True):
@@ -55,8 +54,8 @@ def record_writes(stream: Stream, ids: list[int]) -> Recording:
     parts = stream.require_parts()
     if any(part.scale is None for part in parts):
         raise Error(
-            f"{stream.name} normalises its residual stream in every block, so a logit is no sum of what "
-            "its parts wrote. Use --method ablate."
+            f"the blocks of {stream.name} do more than add attention and an MLP to the residual stream, so a "
+            "logit is no sum of those. Use --method ablate."
         )
     split = [module for part in parts if part.heads and part.projection for module in (part.projection, part.writer)]
     steps = [*split, *stream.tail]

@@ -16,13 +16,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from llmscope.core.anatomy import has_experts
 from llmscope.core.metric import Metric
 from llmscope.core.stream import Stream
-from llmscope.errors import BadInput
-from llmscope.schema.attribute import GRADIENT_ERROR, GRADIENT_STEPS, Effect
+from llmscope.errors import BadInput, Error
+from llmscope.schema.attribute import Effect
 from llmscope.schema.results import Progress
 
+TOLERANCE = 0.01  # of the whole change, or of the largest effect if that is more
+MOST_STEPS = 1_024
 NODES, WEIGHTS = map(torch.from_numpy, np.polynomial.legendre.leggauss(4))  # on -1 to 1
+ROUGH = 0.05  # the doubt that is put up with once half the steps are spent
 HALVED = 3  # stretches at most in one round
 PESSIMISM = 4  # doubts overstate: they are added without their signs, and some are those of a coarser stretch
 
@@ -33,6 +37,12 @@ class Stretch(NamedTuple):
     effects: Tensor  # [position]
     error: float  # how far their sum is from the metric's change
     doubt: float  # how far off any one of them may be
+
+
+class Integral(NamedTuple):
+    effects: list[Effect]
+    start: float  # the metric at the baseline
+    doubt: float  # as a share of the whole change, or of the largest effect if that is more
 
 
 class Path:
@@ -93,23 +103,27 @@ class Path:
 
 def integrated_gradients(
     stream: Stream, ids: list[int], lead: int, metric: Metric, baseline: int
-) -> Generator[Progress, None, tuple[list[Effect], float]]:
-    """Each token's effect, and the metric at the baseline."""
+) -> Generator[Progress, None, Integral]:
+    if any(map(has_experts, stream.blocks)):
+        raise Error(
+            f"the output of {stream.name} jumps where tokens switch experts, so no gradients can add up to "
+            "its change. Use another --method."
+        )
     path = Path(stream, ids, lead, metric, baseline)
     stretches = yield from path.halves((yield from path.stretches([(0, 0.5), (0.5, 1)])))
     metric.require(path.values[1], "from its embeddings")
     while True:
         effects = torch.stack([stretch.effects for stretch in stretches]).sum(0)
         size = max(abs(path.values[1] - path.values[0]), float(effects.abs().max()), 0.01)
-        doubt = sum(stretch.doubt for stretch in stretches) / PESSIMISM
-        error = max(abs(sum(stretch.error for stretch in stretches)), doubt) / size
-        if error <= GRADIENT_ERROR:
+        missed = abs(sum(stretch.error for stretch in stretches)) / size
+        doubt = sum(stretch.doubt for stretch in stretches) / size / PESSIMISM
+        if missed <= TOLERANCE and doubt <= (TOLERANCE if path.steps < MOST_STEPS / 2 else ROUGH):
             found = [Effect("token", position=at, effect=value) for at, value in enumerate(effects.tolist())]
-            return found[lead:], path.values[0]
-        if path.steps >= GRADIENT_STEPS:
+            return Integral(found[lead:], path.values[0], doubt)
+        if path.steps >= MOST_STEPS:
             raise BadInput(
-                f"after {path.steps} steps the gradients of {stream.name} are still unsure by {error:.1%}: its "
-                f"output jumps along the way, as when tokens switch experts. {_advice(stream, lead)}."
+                f"after {path.steps} steps the gradients of {stream.name} are unsure by {max(missed, doubt):.1%}: "
+                f"its output changes too abruptly along the way. {_advice(stream, lead)}."
             )
         stretches.sort(key=lambda stretch: -stretch.doubt)
         worst = [stretch for stretch in stretches[:HALVED] if stretch.doubt >= stretches[0].doubt / 4]

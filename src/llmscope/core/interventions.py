@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from llmscope.core.anatomy import first_of
 from llmscope.core.metric import Metric
 from llmscope.core.stream import Recording, Stream
+from llmscope.errors import Error
 from llmscope.schema.attribute import Effect
 from llmscope.schema.results import Progress
 
@@ -72,22 +73,31 @@ def sweep(
     stream: Stream, ids: list[int], run: Recording, metric: Metric, layers: list[list[Site]], source: Recording | None
 ) -> Generator[Progress, None, list[Effect]]:
     """The metric's change when each site gets its values from `source`, or zeros if there is none."""
-    rows = max(1, stream.network.batch_tokens // len(ids))
-    depth = len(layers)
-    for layer, sites in enumerate(layers):
-        # Before the first token in which the source differs, there is nothing to change.
-        changed = [site for site in sites if not (source and torch.equal(site.values_in(source), site.values_in(run)))]
-        # A first row with no change shows that the shortcut is faithful, and takes its rounding out of the others.
-        changes: list[Site | None] = [None, *changed]
-        known = layer if sites[0].module is stream.blocks[layer] else layer - 1
+    rows, depth, reuse = max(1, stream.network.batch_tokens // len(ids)), len(layers), True
+
+    def changes(layer: int, sites: list[Site], known: int) -> Generator[Progress, None, list[float]]:
+        # A first row with no change shows that the shortcuts are faithful, and takes their rounding out of the rest.
+        batch: list[Site | None] = [None, *sites]
         values: list[float] = []
-        for start in range(0, len(changes), rows):
-            batch = changes[start : start + rows]
-            values += _measure(stream, ids, run, metric, known, batch, source)
-            yield Progress(1 - (1 - (layer + len(values) / len(changes)) / depth) ** 2)  # later layers cost less
-        metric.require(values[0], f"when run from layer {layer}")
-        for site, value in zip(changed, values[1:], strict=True):
-            site.effect.effect = value - values[0]
+        for start in range(0, len(batch), rows):
+            values += _measure(stream, ids, run, metric, known, batch[start : start + rows], source)
+            metric.require(values[0], "in a batch")
+            yield Progress(1 - (1 - (layer + len(values) / len(batch)) / depth) ** 2)  # later layers cost less
+        return [value - values[0] for value in values[1:]]
+
+    for layer, every in enumerate(layers):
+        # Before the first token in which the source differs, there is nothing to change.
+        sites = [site for site in every if not (source and torch.equal(site.values_in(source), site.values_in(run)))]
+        known = layer if every[0].module is stream.blocks[layer] else layer - 1
+        try:
+            effects = yield from changes(layer, sites, known if reuse else -1)
+        except Error:
+            if not reuse or known < 0:
+                raise
+            reuse = False  # its blocks pass on more than the stream, such as shared keys and values
+            effects = yield from changes(layer, sites, -1)
+        for site, effect in zip(sites, effects, strict=True):
+            site.effect.effect = effect
     return [site.effect for sites in layers for site in sites]
 
 
@@ -97,7 +107,7 @@ def _measure(
     ids: list[int],
     run: Recording,
     metric: Metric,
-    known: int,  # the last block whose output in `run` still holds
+    known: int,  # the last block whose output in `run` still holds, or -1
     batch: list[Site | None],
     source: Recording | None,
 ) -> list[float]:

@@ -38,6 +38,19 @@ class Metric:
         with answering(network.head, narrow_head), self._stream.refusing("give single logits"):
             return network.checked(network.run([ids] * copies).logits[:, -1]).cpu().double() @ self.signs
 
+    def finishing(self, outputs: Tensor, state: Tensor) -> Tensor:
+        """[token]: the factor by which the model scales or soft-caps these outputs of its head.
+
+        `state`, [1, d_model], only stands in for the blocks, to save running them.
+        """
+        stream, network = self._stream, self._stream.network
+        planted = torch.stack([outputs, 0 * outputs]).to(self.weights)[:, None]  # [2, 1, token]
+        skipping = stream.entered(len(stream.blocks) - 1, state.repeat(2, 1, 1))
+        with skipping, answering(network.head, lambda _: planted.clone()):
+            finished, offset = network.run([[network.rows // 2]] * 2).logits[:, 0].cpu().double()
+        factors: Tensor = (finished - offset) / planted[0, 0].cpu().double()
+        return factors.nan_to_num(1.0)
+
     def require(self, found: float, how: str) -> None:
         if not abs(found - self.value) <= self._tolerance:
             raise Error(

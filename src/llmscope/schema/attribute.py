@@ -6,8 +6,6 @@ from llmscope.schema.requests import TextRequest, require, require_range
 from llmscope.schema.results import Result, Tokens
 
 Method = Literal["direct", "ablate", "patch", "gradient"]
-GRADIENT_ERROR = 0.01  # of the whole change, or of the largest effect if that is more
-GRADIENT_STEPS = 1_024
 EACH_TOKENS = 256  # patching each position costs the square of their number
 
 

@@ -83,7 +83,11 @@ class View(Picture[Attribute, Attributed]):
         target, *versus = (f"logit({escapes.token(piece)}) " for piece in result.explained.pieces)
         spans = line(target, [Span(f"− {each}") for each in versus], strong(f"= {decimal(result.value)}"))
         if result.other_value is not None:
-            where = f"with only {escapes.token(result.baseline.pieces[0])}" if result.baseline else "after the source"
+            where = (
+                f"with every token {escapes.token(result.baseline.pieces[0])}"
+                if result.baseline
+                else "after the source"
+            )
             spans += line(
                 faint(", "), faint(f"and {decimal(result.other_value)} "), [faint(f"{w} ") for w in where.split()]
             )
@@ -133,7 +137,7 @@ class View(Picture[Attribute, Attributed]):
         for position, effect in effects.items():
             label = line(escapes.token(result.prompt.pieces[position]))
             width = _width_under(label)
-            strips.append(Strip([_centred(label, width)], [[_cell(effect, width, scale)]]))
+            strips.append(Strip([_centred(label, width)], [[_cell(effect, width, scale, notable=0)]]))
         yield from prose(TITLES["gradient"], canvas.width, "bold")
         yield from grid(["", ""], strips, canvas.width)
         yield []
@@ -170,9 +174,9 @@ def _centred(title: Line, width: int) -> Line:
     return line(" " * ((width - width_of(title) + 1) // 2), title)
 
 
-def _cell(value: float, width: int, scale: Scale) -> Span:
+def _cell(value: float, width: int, scale: Scale, notable: float = NOTABLE) -> Span:
     """The colour gives an effect's size. Its sign is written, and its digits where there is room."""
-    if not abs(value) > NOTABLE * scale.high:
+    if not abs(value) > notable * scale.high:
         return scale.cell(abs(value), width)
     spellings = (f"{value:+.2f}".replace("0.", ".", abs(value) < 1), f"{value:+.1f}", f"{value:+.0f}")
     fitting = [each for each in spellings if len(each) < width >= NUMBERED and float(each)]

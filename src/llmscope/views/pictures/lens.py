@@ -73,15 +73,14 @@ class View(Picture[Lens, Lensed]):
 
     def _layers(self, result: Lensed, canvas: Canvas) -> Iterator[Line]:
         readings, scale = result.readings, Scale(canvas, 0, 1)
-        columns = [Column("layer", [faint(str(each.layer)) for each in readings])]
-        for nth, tokens in enumerate(result.targets):
-            tracked = [each.targets[nth] for each in readings]
-            probs = [math.exp(each.logprob) for each in tracked]
-            title = "".join(span.text for span in clipped(divided(tokens.pieces), 2 * LONGEST_LABEL))
-            columns.append(Column(title, [Span(percent(prob), ACCENT) for prob in probs]))
-            if len(tokens) == 1:
-                ranks = [Span(whole(each.rank), MARKED if each.rank == 1 else "") for each in tracked]
-                columns.append(Column("rank", ranks, spare=1))
+        layers = Column("layer", [faint(str(each.layer)) for each in readings])
+        columns = [layers]
+        for nth in range(len(result.targets)):
+            tracked = _target_columns(result, nth, canvas)
+            if nth and width_of(next(table(columns + tracked, 2 * canvas.width))) > canvas.width:
+                yield from [*table(columns, canvas.width), []]
+                columns = [layers]
+            columns += tracked
 
         # The likeliest token comes first in the claim for room, then the numbers, then further tokens.
         tiles, *others = (_rank_tiles(readings, rank, scale, canvas) for rank in range(len(readings[0].top)))
@@ -98,8 +97,10 @@ class View(Picture[Lens, Lensed]):
         yield []
         if shown:
             yield scale.legend("0", "100%")
-        notes = f"Each layer's output, read as if it were the last. Entropy is in {unit_name(self.request.bits)}."
-        if any(title.text in ("attn", "mixer") for title in drawn[0]):
+        titles, notes = {title.text for title in drawn[0]}, "Each layer's output, read as if it were the last."
+        if "entropy" in titles:
+            notes += f" Entropy is in {unit_name(self.request.bits)}."
+        if titles & {"attn", "mixer"}:
             notes += " After it come the lengths of the vectors that each part wrote into the residual stream."
         yield from prose(notes, min(canvas.width, 78))
 
@@ -114,6 +115,14 @@ class View(Picture[Lens, Lensed]):
         yield from table(columns, canvas.width)
         yield []
         yield from table([Column("layer", [str(reading.layer)]), *self._measures([reading])], canvas.width)
+
+
+def _target_columns(result: Lensed, nth: int, canvas: Canvas) -> list[Column]:
+    tokens, tracked = result.targets[nth], [each.targets[nth] for each in result.readings]
+    title = "".join(span.text for span in clipped(divided(tokens.pieces), min(2 * LONGEST_LABEL, canvas.width // 2)))
+    probs = Column(title, [Span(percent(math.exp(each.logprob)), ACCENT) for each in tracked])
+    ranks = Column("rank", [Span(whole(each.rank), MARKED if each.rank == 1 else "") for each in tracked], spare=1)
+    return [probs, ranks] if len(tokens) == 1 else [probs]
 
 
 def _length(value: float | None) -> str:
