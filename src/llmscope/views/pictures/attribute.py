@@ -83,14 +83,9 @@ class View(Picture[Attribute, Attributed]):
         target, *versus = (f"logit({escapes.token(piece)}) " for piece in result.explained.pieces)
         spans = line(target, [Span(f"− {each}") for each in versus], strong(f"= {decimal(result.value)}"))
         if result.other_value is not None:
-            where = (
-                f"with every token {escapes.token(result.baseline.pieces[0])}"
-                if result.baseline
-                else "after the source"
-            )
-            spans += line(
-                faint(", "), faint(f"and {decimal(result.other_value)} "), [faint(f"{w} ") for w in where.split()]
-            )
+            baseline = result.baseline and escapes.token(result.baseline.pieces[0])
+            where = f"with every token {baseline}" if baseline else "after the source"
+            spans += [faint(f"{word} ") for word in f", and {decimal(result.other_value)} {where}".split()]
         return spans
 
     def _map(self, result: Attributed, canvas: Canvas) -> Iterator[Line]:
