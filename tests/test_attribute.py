@@ -7,12 +7,10 @@ from hypothesis import strategies as st
 from inside import Inside
 
 import llmscope
-from llmscope.api import _function
+from llmscope import attribute
 from llmscope.core import gradients
 from llmscope.core.stream import Stream
-from llmscope.schema.attribute import Attribute
 
-attribute = _function(Attribute)
 TEXT, SOURCE = "the cat sat on the mat", "the cat sat on the hat"
 WORDS = {"target": "the", "versus": "cat"}
 IOI = "When Mary and John went to the store, John gave a drink to"

@@ -20,7 +20,6 @@ from hypothesis import strategies as st
 from safetensors.torch import load_file, save_file
 
 import llmscope.api
-from llmscope.schema.inspect import Inspect
 
 LLAMA_3 = {
     "model_type": "llama",

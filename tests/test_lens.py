@@ -9,11 +9,9 @@ from hypothesis import strategies as st
 from inside import Inside
 
 import llmscope
-from llmscope.api import _function
+from llmscope import lens
 from llmscope.core.stream import Stream
-from llmscope.schema.lens import Lens
 
-lens = _function(Lens)
 TEXT = "the cat sat on the other mat"
 FRANCE = "The capital of France is"
 

@@ -8,10 +8,12 @@ __all__ = [
     "Error",
     "Table",
     "attention",
+    "attribute",
     "bpe",
     "embed",
     "generate",
     "inspect",
+    "lens",
     "logits",
     "loss",
     "scan",
@@ -21,7 +23,21 @@ __all__ = [
 
 
 if TYPE_CHECKING:
-    from llmscope.api import Table, attention, bpe, embed, generate, inspect, logits, loss, scan, similarity, tokenize
+    from llmscope.api import (
+        Table,
+        attention,
+        attribute,
+        bpe,
+        embed,
+        generate,
+        inspect,
+        lens,
+        logits,
+        loss,
+        scan,
+        similarity,
+        tokenize,
+    )
     from llmscope.errors import Error
 else:
 

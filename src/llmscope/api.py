@@ -10,10 +10,12 @@ import msgspec
 
 from llmscope.errors import Error
 from llmscope.schema.attention import Attention
+from llmscope.schema.attribute import Attribute
 from llmscope.schema.bpe import Bpe
 from llmscope.schema.embed import Embed
 from llmscope.schema.generate import Generate
 from llmscope.schema.inspect import Inspect
+from llmscope.schema.lens import Lens
 from llmscope.schema.logits import Logits
 from llmscope.schema.loss import Loss
 from llmscope.schema.records import Answer, Problem, Record, chat_record, text_record
@@ -138,4 +140,6 @@ attention = function_for(Attention)
 logits = function_for(Logits)
 generate = function_for(Generate)
 loss = function_for(Loss)
+lens = function_for(Lens)
+attribute = function_for(Attribute)
 inspect = textless_function(Inspect)

@@ -77,7 +77,7 @@ class Body:
 
         def watch(layer: int) -> Callable[[nn.Module, Any, Any], Any]:
             def hook(_: nn.Module, inputs: Any, output: Any) -> Any:
-                for at, item in enumerate(output if isinstance(output, tuple) else ()):
+                for at, item in enumerate(output if isinstance(output, tuple | list) else ()):
                     if at and isinstance(item, Tensor) and item.shape[2:] == (len(ids), len(ids)):
                         if layer not in seen:
                             seen.add(layer)

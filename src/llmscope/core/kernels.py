@@ -7,7 +7,7 @@ them, most of all with weights packed in its own layout. The packed weights repl
 from collections.abc import Iterator
 from functools import cache, cached_property
 from itertools import repeat
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -50,12 +50,19 @@ class FastLinear(nn.Module):
         self._biases = repeat(None) if self.bias is None else self.bias.split(self._rows)
 
     def plain_weight(self) -> Tensor:  # [out, in]
-        return torch.cat([part.to_dense() for part in self._packed]) if self._shared is None else self._shared
+        parts = [part.to_dense() for part in self._packed] if self._shared is None else [self._shared]
+        return parts[0] if len(parts) == 1 else torch.cat(parts)
 
     @cached_property
     def weight(self) -> Tensor:
         """For the few architectures that reach into a layer. It is a second copy."""
-        return self.plain_weight()
+        with torch.inference_mode(False):  # it outlives this step, and a later one may take gradients
+            return self.plain_weight()
+
+    def weight_row(self, index: int) -> Tensor:  # [in]
+        """One output's weights, without unpacking the rest."""
+        part, row = divmod(index, self._rows)
+        return self._packed[part].to_dense()[row] if self._shared is None else self._shared[index]
 
     def slices(self, x: Tensor) -> Iterator[Tensor]:
         x = x.contiguous()
@@ -63,12 +70,27 @@ class FastLinear(nn.Module):
         return (_product(x, weight, bias) for weight, bias in zip(weights, self._biases, strict=False))
 
     def forward(self, x: Tensor) -> Tensor:
-        # The private operator's gradients are wrong, and it aborts on an empty input (an idle expert).
-        if x.requires_grad or not x.numel() or x.ndim < 2:
+        # The private operator aborts on an empty input (an idle expert), and its own gradients are wrong.
+        if not x.numel() or x.ndim < 2:
             return nn.functional.linear(x, self.plain_weight(), self.bias)
+        if x.requires_grad:
+            return cast(Tensor, _InputGradient.apply(x, self))  # type: ignore[no-untyped-call]
         if len(self._packed) == 1:
             return _product(x.contiguous(), self._packed[0], self.bias)
         return torch.cat(list(self.slices(x)), dim=-1)
+
+
+class _InputGradient(torch.autograd.Function):
+    """A `FastLinear`'s gradient with respect to its input. One layer's weights are unpacked at a time."""
+
+    @staticmethod
+    def forward(context: Any, x: Tensor, layer: FastLinear) -> Tensor:
+        context.layer = layer
+        return layer.forward(x.detach())
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        return _product(gradient.contiguous(), context.layer.plain_weight().T, None), None
 
 
 def tune(model: Any) -> None:

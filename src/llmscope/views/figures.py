@@ -101,4 +101,6 @@ def _paint(style: str) -> tuple[str, str | None]:
     """The attributes of a style's text, and its background colour."""
     parsed = Style.parse(style)
     ink = f' fill="{parsed.color.get_truecolor().hex}"' if parsed.color else ""
-    return ink + ' font-weight="bold"' * bool(parsed.bold), parsed.bgcolor.get_truecolor().hex if parsed.bgcolor else None
+    return ink + ' font-weight="bold"' * bool(
+        parsed.bold
+    ), parsed.bgcolor.get_truecolor().hex if parsed.bgcolor else None

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator
 from itertools import cycle
 
 from llmscope.schema.results import Tokens
-from llmscope.views.drawing.numbers import valued
 from llmscope.views import escapes
 from llmscope.views.drawing.heat import Scale
 from llmscope.views.drawing.lines import Canvas, Line, Span, faint, flowed
+from llmscope.views.drawing.numbers import valued
 
 CHIPS = tuple(f"#1a1a1a on {colour}" for colour in ("#a8d8f0", "#f6d28b", "#b9e2b0", "#e6bfe8", "#f4b6ab"))
 DIVIDER = faint("│")

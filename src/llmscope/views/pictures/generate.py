@@ -67,7 +67,9 @@ class View(Picture[Generate, Generated]):
     @property
     def _streams(self) -> bool:
         request = self.request
-        return self.canvas.live and self.canvas.alone and request.samples == len(request.models) == 1 and not request.trace
+        return (
+            self.canvas.live and self.canvas.alone and request.samples == len(request.models) == 1 and not request.trace
+        )
 
     def draw(self, answer: Answer[Generated]) -> Iterator[Line]:
         if not self._streams:
