@@ -1,5 +1,6 @@
 """The three ways in which answers are printed: as rows, as bare text and as a picture."""
 
+import time
 from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, BinaryIO
@@ -13,6 +14,8 @@ from llmscope.views.rows import Columns, Rows
 if TYPE_CHECKING:
     from llmscope.views.pictures import Picture
     from llmscope.views.terminal import Terminal
+
+FRAME_INTERVAL = 0.1  # seconds between two drawings of a live picture
 
 
 class Printer:
@@ -124,6 +127,7 @@ class PicturePrinter(Printer):
         super().__init__(stream, rows)
         self._only, self._models = only, models
         self._begun = False
+        self._next_frame = 0.0
 
     @cached_property
     def _drawing(self) -> "tuple[Terminal, Picture[Any, Any]]":
@@ -146,6 +150,9 @@ class PicturePrinter(Printer):
     def partial(self, event: Partial) -> None:
         terminal, picture = self._begin()
         terminal.write(picture.partial(event))
+        if terminal.can_redraw and time.monotonic() >= self._next_frame and (frame := list(picture.frame())):
+            terminal.redraw(frame)
+            self._next_frame = time.monotonic() + FRAME_INTERVAL
 
     def answer(self, answer: Answer[Any]) -> None:
         if answer.answered:

@@ -39,10 +39,14 @@ def choose_device(name: str) -> str:
     return name
 
 
+def memory_of(device: str) -> int:
+    return torch.cuda.get_device_properties(device).total_memory if "cuda" in device else total_memory()
+
+
 def plan(files: Files, device: str, dtype: str) -> Plan:
     """float32 if it fits, since bfloat16 visibly moves probabilities; else the checkpoint's own."""
     numbers = checkpoint.stored_numbers(files)
-    memory = torch.cuda.get_device_properties(device).total_memory if "cuda" in device else total_memory()
+    memory = memory_of(device)
     choices = ["float32", checkpoint.stored_dtype(files)] if dtype == "auto" else [dtype]
     sizes = {choice: numbers * getattr(torch, choice).itemsize for choice in choices}
     for choice, size in sizes.items():
@@ -60,9 +64,10 @@ def is_encoder(files: Files) -> bool:
     return masked or type(config) not in transformers.MODEL_FOR_CAUSAL_LM_MAPPING
 
 
-def load_network(files: Files, plan: Plan, before_copying: Callable[[], None]) -> Network:
+def load_network(files: Files, plan: Plan, before_copying: Callable[[], None], stock: bool = False) -> Network:
+    """`stock` keeps transformers' own layers, which can be trained and saved."""
     with _quiet_errors(files):
-        module, missing = _load(files, plan, transformers.MODEL_FOR_CAUSAL_LM_MAPPING, before_copying)
+        module, missing = _load(files, plan, transformers.MODEL_FOR_CAUSAL_LM_MAPPING, before_copying, stock)
         network = Network(module, files.name, plan.note)
         if not network.is_causal():
             raise checkpoint.not_a_language_model(files)
@@ -78,7 +83,9 @@ def load_encoder(files: Files, plan: Plan, before_copying: Callable[[], None]) -
     return encoder
 
 
-def _load(files: Files, plan: Plan, architectures: Any, before_copying: Callable[[], None]) -> tuple[Any, list[str]]:
+def _load(
+    files: Files, plan: Plan, architectures: Any, before_copying: Callable[[], None], stock: bool = False
+) -> tuple[Any, list[str]]:
     config = _config(files)
     if type(config) not in architectures:
         raise checkpoint.not_a_language_model(files)
@@ -99,7 +106,7 @@ def _load(files: Files, plan: Plan, architectures: Any, before_copying: Callable
     before_copying()
     module.eval().requires_grad_(False).to(plan.device)
     if plan.device == "cpu":
-        if plan.dtype == "float32":
+        if plan.dtype == "float32" and not stock:
             kernels.tune(module)
         # What is still mapped from the file would change, or crash, if the file were overwritten.
         for tensor in chain(module.parameters(), module.buffers()):
@@ -151,8 +158,8 @@ def _config(files: Files) -> Any:
 
 
 @contextmanager
-def _quiet_errors(files: Files) -> Iterator[None]:
-    """No loading bars or warnings, and whatever goes wrong is one line about this model."""
+def quiet() -> Iterator[None]:
+    """No loading bars or warnings from transformers."""
     logging = transformers.utils.logging
     verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
     logging.set_verbosity(CRITICAL)
@@ -160,11 +167,19 @@ def _quiet_errors(files: Files) -> Iterator[None]:
     try:
         with warnings.catch_warnings(action="ignore"):
             yield
-    except (Error, MemoryError, torch.OutOfMemoryError):
-        raise
-    except Exception as error:
-        raise Error(f"{files.name} could not be loaded: {first_line(error)}. Check its files.") from error
     finally:
         logging.set_verbosity(verbosity)
         if bars:
             logging.enable_progress_bar()
+
+
+@contextmanager
+def _quiet_errors(files: Files) -> Iterator[None]:
+    """Whatever goes wrong is one line about this model."""
+    try:
+        with quiet():
+            yield
+    except (Error, MemoryError, torch.OutOfMemoryError):
+        raise
+    except Exception as error:
+        raise Error(f"{files.name} could not be loaded: {first_line(error)}. Check its files.") from error

@@ -9,7 +9,7 @@ from rich.console import COLOR_SYSTEMS, Console
 from rich.style import Style
 
 from llmscope.schema.results import ModelInfo
-from llmscope.views.drawing.lines import Canvas, Line
+from llmscope.views.drawing.lines import Canvas, Line, clipped
 
 
 class Terminal:
@@ -23,18 +23,38 @@ class Terminal:
         self._colour = self._system is not None and console.color_system in ("256", "truecolor")
         self.width = max(10, console.width - 2)  # less a margin on each side
         self._codes = cache(self._codes_for)
+        self.can_redraw = stream.isatty() and not console.is_dumb_terminal
+        self._console = console
+        self._frame = 0  # lines above the cursor that the next drawing replaces
 
     def canvas(self, alone: bool, models: dict[str, ModelInfo]) -> Canvas:
         return Canvas(self.width, self._colour, alone, models)
 
     def draw(self, lines: Iterable[Line]) -> None:
+        if self._frame:
+            self._stream.write(b"\r\x1b[%dA\x1b[J" % self._frame)
+            self._frame = 0
         for spans in lines:
-            self._stream.write(f" {self._painted(spans)}".rstrip(" ").encode() + b"\n")
+            self._stream.write(self._row(spans) + b"\n")
         self._stream.flush()
+
+    def redraw(self, lines: Iterable[Line]) -> None:
+        """Lines that take the place of the last ones drawn this way, until `draw` replaces them for good."""
+        width, height = self._console.size
+        # The cursor cannot go back above the screen, and a line that wrapped would put the count out.
+        rows = [self._row(clipped(spans, max(1, width - 2))) for spans in lines][: max(1, height - 1)]
+        back = b"\r\x1b[%dA" % self._frame if self._frame else b"\r"
+        below = b"\x1b[J" if len(rows) < self._frame else b""
+        self._stream.write(back + b"".join(row + b"\x1b[K\n" for row in rows) + below)
+        self._stream.flush()
+        self._frame = len(rows)
 
     def write(self, spans: Line) -> None:
         """Text that goes on from where the last left off."""
         self._stream.write(self._painted(spans).encode())
+
+    def _row(self, spans: Line) -> bytes:
+        return f" {self._painted(spans)}".rstrip(" ").encode()
 
     def _painted(self, spans: Line) -> str:
         return "".join([text.join(self._codes(style)) if style and text else text for text, style in spans])
