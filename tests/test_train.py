@@ -242,7 +242,7 @@ def test_the_split_loses_nothing_and_repeats_nothing(texts, share):
         (STORY, {"model": "gpt2"}, "cannot go with -m"),
         (STORY, {"model": ["a", "b"]}, "one model"),
         (STORY, {"watch": "The"}, "go together"),
-        (STORY, {"watch": STORY[:900], "target": "cat"}, "--watch: the text has"),
+        (STORY, {"watch": STORY[:900], "target": "cat"}, "--watch has .* tokens"),
         (STORY, {"chat": True}, "--messages"),
         ([*CHATS, CHATS[0][:1]], {"chat": True}, "input 65: .*no assistant's turn"),
         ([*CHATS, [{"role": "user"}]], {"chat": True}, "text 65: a chat is"),
@@ -283,7 +283,7 @@ def test_the_live_view_ends_as_one_picture(cli):
     options = ["--steps", 30, "--report-every", 10, "--explain", "--watch", "The \x1b[31m", "--target", "cat"]
     shown = cli.screen("train", STORY, *options, *SMALL_FLAGS, columns=70)
     text = " ".join(" ".join(shown).split())
-    for part in ("A new GPT", "step 30 of 30", "guessing at random", "guessing by frequency", "Chinchilla had 20"):
+    for part in ("A new GPT", "step 30 of 30", "guessing at random", "guessing by frequency", "Chinchilla's 20"):
         assert text.count(part) == 1
     assert all(part in text for part in ("tokens a second", "new value", r"The \x1b[31m"))
     assert max(len(row) for row in shown if not row.startswith("note")) <= 70

@@ -8,6 +8,7 @@ from statistics import fmean
 
 from llmscope.analysis.job import Job
 from llmscope.analysis.train_setup import Setup
+from llmscope.core.memory import keep_freed_memory
 from llmscope.core.sampling import generator_for
 from llmscope.core.saving import require_free
 from llmscope.core.training import interrupts
@@ -30,6 +31,7 @@ def run(job: Job, request: Train) -> Iterator[Event]:
 
     from llmscope.core.training import networks  # torch: only once the corpus has passed its checks
 
+    keep_freed_memory()
     training = Training(setup, request)
     with interrupts.deferred() as interrupted:
         yield setup.begun
@@ -62,7 +64,7 @@ class Training:
         self._setup, self._request, self._begun = setup, request, setup.begun
         self._learner = Learner(setup.network, request.optimizer, mixed=request.dtype == "bfloat16")
         self._batches = setup.examples.batches(self._begun.batch, request.seed)
-        self._batch = next(self._batches)
+        self._batch = self._first_batch = next(self._batches)
         self._step = self._tokens = 0
         self._lr: float | None = None
         self._unreported = [self._learner.loss(self._batch)]  # losses
@@ -99,7 +101,7 @@ class Training:
 
     def conclude(self) -> None:
         """A step's loss is from before its update, so the last update has not been judged yet."""
-        if not (loss := self._learner.loss(self._batch)) <= self._ceiling + MARGIN:
+        if not (loss := self._learner.loss(self._first_batch)) <= self._ceiling:
             raise self._diverged(loss)
         self._report()
 

@@ -11,7 +11,7 @@ from llmscope.core.memory import bulk_loading
 from llmscope.core.prompts import Prompter, word_ids
 from llmscope.core.training import corpus, vocabulary
 from llmscope.core.training.examples import Chats, Texts, passage
-from llmscope.errors import BadInput, Error
+from llmscope.errors import Error
 from llmscope.schema import limits
 from llmscope.schema.requests import Input, require
 from llmscope.schema.train import Begun, Shape, Train
@@ -87,6 +87,8 @@ class Setup:
         require(request.chat or any(item.text.strip() for item in items), "there is no text to learn from.")
         if re.match(r'\s*\{\s*"messages"', items[0].text):
             self._job.note("chats", "this looks like chats, and is learned as plain text. --messages reads chats.")
+        if any("\r\n" in item.text for item in items):
+            self._job.note("crlf", "the corpus has Windows line endings, and the model learns each \\r.")
         return corpus.split(items, request.held_out, self._defaults.held_out)
 
     def _open_tokenizer(self) -> None:
@@ -101,7 +103,7 @@ class Setup:
             job.note("template", f"{name} has no chat template, so it is given a plain one.")
             self.files |= vocabulary.plain_template(self._model)
             self._model = vocabulary.opened(self.files, name, request)
-        self.prompter = Prompter(self._model, request, job.note)
+        self.prompter = Prompter(self._model, request, lambda kind, text, input: job.note(kind, text, input or None))
 
     def _require_enough(self) -> None:
         count, request = len(self.examples.targets), self._request
@@ -114,7 +116,7 @@ class Setup:
         )
 
     def _read_prompts(self) -> None:
-        """What the samples continue, and the probability that is watched."""
+        """What the samples continue, and the probability that is watched. They are no input, so their number is 0."""
         request = self._request
         context = self._job.model.context if request.fine_tunes else self.window
         self.watch: tuple[list[int], list[int]] | None = None
@@ -135,11 +137,11 @@ class Setup:
         self.opening_ids = ids[-self.window :]
 
     def _prompt(self, flag: str, text: str, limit: int | None) -> list[int]:
-        item = Input(0, text)
-        try:
-            return self.prompter.fit(item, self.prompter.read(item), limit).ids
-        except BadInput as error:
-            raise Error(f"{flag}: {error}") from None
+        ids = self.prompter.read(Input(0, text)).ids
+        require(ids, f"{flag} has no tokens. Give other text.")
+        if limit and len(ids) > limit:
+            raise Error(f"{flag} has {len(ids):,} tokens, and this model has room for {limit:,}. Shorten it.")
+        return ids
 
     def _make_network(self) -> None:
         request, tokens = self._request, self._batch * self.examples.longest

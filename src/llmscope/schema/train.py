@@ -133,6 +133,7 @@ class Train(TextRequest, kw_only=True):
             self.dtype in ("auto", "float32", "bfloat16"), f"train computes in float32 or bfloat16, not {self.dtype}."
         )
         require(self.chat or self.system is None, "--system goes with --messages.")
+        require(not self.truncate, "train reads long texts in windows, and truncates nothing.")
         require(self.save != "", "--save needs a folder's name.")
         require_range("--steps", self.steps, 1, MOST_STEPS)
         require(self.lr is None or 0 < self.lr <= 1_000, f"--lr must be above 0 and at most 1,000, not {self.lr}.")

@@ -12,12 +12,14 @@ def speed(tokens: int, seconds: float) -> str:
     return f"{tokens / seconds if seconds else 0:,.0f} tokens a second"
 
 
-def diet(result: Trained) -> str:
+def diet(result: Trained) -> tuple[str, str]:
+    """Tokens per parameter, and the working."""
     begun, tokens = result.begun, result.reports[-1].tokens
     each = tokens / begun.parameters
+    figure = f"{each:,.0f}" if each >= 10 else f"{each:.2g}"
     return (
-        f"{tokens:,} tokens ({tokens / begun.corpus_tokens:,.1f} passes) ÷ {begun.parameters:,} parameters "
-        f"= {f'{each:,.0f}' if each >= 10 else f'{each:.2g}'} tokens per parameter. Chinchilla had {CHINCHILLA}."
+        f"{figure} tokens per parameter, beside Chinchilla's {CHINCHILLA}",
+        f"{tokens:,} tokens ({tokens / begun.corpus_tokens:,.1f} passes) ÷ {begun.parameters:,} parameters",
     )
 
 

@@ -3,7 +3,7 @@ from typing import Annotated, Literal
 
 from msgspec.structs import replace
 
-from llmscope.cli.flags import Exact, Explain, Flag, FlagGroup, InputFlags, OutputFlags, PromptFlags
+from llmscope.cli.flags import Exact, Explain, Flag, FlagGroup, InputFlags, OutputFlags, Special
 from llmscope.cli.inputs import Source
 from llmscope.cli.run import run
 from llmscope.schema.requests import require
@@ -34,7 +34,7 @@ class TrainingFlags(FlagGroup):
     )
     seed: Annotated[int | None, _training("--seed", "N", "The same seed gives the same model. Default: 0.")] = None
     held_out: Annotated[
-        float | None, _training("--held-out", "SHARE", "How much to measure on and never learn. Default: up to 0.05.")
+        float | None, _training("--held-out", "SHARE", "How much to measure on and never learn. Default: 0.05.")
     ] = None
     keep_held_out: Annotated[
         bool, Flag("--keep-held-out", section="Training", help="Save that text with the model, as held_out.jsonl.")
@@ -53,7 +53,6 @@ class TrainingFlags(FlagGroup):
 def command(
     inputs: InputFlags,
     training: TrainingFlags,
-    tokens: PromptFlags,
     output: OutputFlags,
     save: Annotated[str | None, Flag("--save", metavar="FOLDER", help="Keep the model in this new folder.")] = None,
     model: Annotated[
@@ -64,6 +63,18 @@ def command(
     ] = None,
     target: Annotated[str | None, Flag("--target", metavar="WORD", help="The word that --watch follows.")] = None,
     exact: Exact = False,
+    messages: Annotated[
+        str | None,
+        Flag("--messages", metavar="FILE", section="Input", help="Learn the assistant's turns of chats in JSON Lines."),
+    ] = None,
+    system: Annotated[
+        str | None, Flag("--system", metavar="TEXT", section="Input", help="A system prompt for every chat.")
+    ] = None,
+    bos: Annotated[
+        bool | None,
+        Flag("--bos/--no-bos", section="Tokens", help="Begin each window with the start token, or not."),
+    ] = None,
+    special: Special = False,
     prompt: Annotated[str | None, Flag("--prompt", metavar="TEXT", help="What the samples continue.")] = None,
     report_every: Annotated[
         int | None, Flag("--report-every", metavar="N", help="Steps between reports. Default: 20 reports, 5 with -m.")
@@ -76,16 +87,16 @@ def command(
     \b
       llmscope train -i corpus.txt --save my-model
       llmscope train -i corpus.txt --steps 100 --optimizer sgd --explain
-      llmscope train -m distilgpt2 -i facts.txt --watch "The capital is" --target Lyon
+      llmscope train -m distilgpt2 -i facts.txt --watch "Owls eat" --target figs
       llmscope train -m distilgpt2 --messages chats.jsonl --save my-assistant
 
     Ctrl-C stops early and saves what has been learned.
     """
     files = inputs.files or []
-    as_typed = inputs.column or inputs.whole is not None or tokens.messages
+    as_typed = inputs.column or inputs.whole is not None or messages
     if not as_typed and any(path.lower().endswith((".jsonl", ".ndjson")) for path in files):
         require(len(files) == 1, "chats are read from one file. Join them: cat *.jsonl | llmscope train --messages -")
-        inputs, tokens = replace(inputs, files=None), replace(tokens, messages=files[0])
+        inputs, messages = replace(inputs, files=None), files[0]
     request = Train(
         model=model or [],
         save=save,
@@ -95,11 +106,14 @@ def command(
         prompt=prompt,
         report_every=report_every,
         explain=explain,
+        chat=messages is not None,
+        system=system,
+        bos=bos,
+        special=special,
         **training.options(),
-        **tokens.options(),
     )
     if save and output.output:
         inside = (os.path.realpath(output.output) + os.sep).startswith(os.path.realpath(save) + os.sep)
         require(not inside, "the --save folder is written whole, so -o must be outside it.")
-    source = Source(inputs, documents=True, messages=tokens.messages)
+    source = Source(inputs, documents=True, messages=messages)
     return run(request, source, output, no_worker=True)

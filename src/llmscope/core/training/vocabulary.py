@@ -56,8 +56,7 @@ def learned(items: list[Input], size: int | None, window: int) -> Contents:
 
 def inherited(source: Model) -> Contents:
     """With config.json, which can be the only file that names the start and end tokens."""
-    files = source.files
-    files.require_tokenizer()
+    files, _ = source.files, source.tokenizer  # a missing or damaged file is reported where it really is
     return {name: (files.folder / name).read_bytes() for name in (*INHERITED, "config.json") if files.has(name)}
 
 

@@ -48,7 +48,7 @@ class View(Picture[Train, Trained | Read]):
             self._latest = event
             self._losses.append(event.loss)
             if len(self._losses) > self._begun.steps // MOST_POINTS:
-                self._points.append((event.step - 1, sum(self._losses) / len(self._losses)))
+                self._points.append((event.step, sum(self._losses) / len(self._losses)))
                 self._losses = []
         return []
 
@@ -72,7 +72,8 @@ class View(Picture[Train, Trained | Read]):
             yield []
             yield from self._descent(result.descent)
         yield []
-        yield from prose(training.diet(result), width, "")
+        figure, working = training.diet(result)
+        yield from prose(figure, width, "") + prose(working, width)
         for sentence in training.advice(result):
             yield from prose(sentence, width, MARKED)
         for sentence in training.outcome(result, self.request):
@@ -93,8 +94,9 @@ class View(Picture[Train, Trained | Read]):
         dots = [(report.step, report.val_loss) for report in self._reports if report.val_loss is not None]
         levels = {"guessing at random": begun.random_loss, "guessing by frequency": begun.frequency_loss}
         # A model that is fine-tuned starts so far below both levels that they would flatten its curve.
-        included = [self._reports[0].loss, *(() if self.request.fine_tunes else levels.values())]
-        curve, roomy = Curve(self._points, dots, included, begun.steps, width), width >= ROOMY
+        included = [] if self.request.fine_tunes else list(levels.values())
+        points = [(0, self._reports[0].loss), *self._points]
+        curve, roomy = Curve(points, dots, included, begun.steps, width), width >= ROOMY
         yield from curve.lines([(f"{name} {level:.2f}" * roomy, level) for name, level in levels.items()], "step")
 
         keys = [line(STROKE, STROKE, " training loss ", strong(decimal(last.loss)))]
@@ -145,14 +147,14 @@ class View(Picture[Train, Trained | Read]):
         decay = f", plus {descent.decay:g} × value" if descent.decay else ""
         rule = f"AdamW: gradient ÷ its size{decay}" if self.request.optimizer == "adamw" else "SGD: the gradient"
         warming = f"on its way up to {self._begun.lr:g}" if descent.lr < self._begun.lr else ""
-        sum_ = f"{descent.value:.7f} − {descent.lr:.4g} × {descent.direction:.7f}"
+        direction = f"({descent.direction:.7f})" if descent.direction < 0 else f"{descent.direction:.7f}"
         rows += [
             ("direction", f"{descent.direction:.7f}", rule),
             ("learning rate", f"{descent.lr:.7f}" if descent.lr >= 1e-6 else f"{descent.lr:.3g}", warming),
-            ("new value", f"{descent.new_value:.7f}", sum_),
+            ("new value", f"{descent.new_value:.7f}", f"{descent.value:.7f} − {descent.lr:.4g} × {direction}"),
             ("loss before", f"{descent.loss_before:.7f}", "of the first batch"),
-            ("loss after", f"{descent.loss_alone:.7f}", "if only this weight moves"),
-            ("", f"{descent.loss_after:.7f}", f"when all {self._begun.parameters:,} move"),
+            ("one moved", f"{descent.loss_alone:.7f}", "the loss if only this weight moves"),
+            ("loss after", f"{descent.loss_after:.7f}", f"with all {self._begun.parameters:,} moved"),
         ]
         names, numbers, reasons = zip(*rows, strict=True)
         columns = [

@@ -44,7 +44,8 @@ class View(Rows[Train, Trained | Read]):
                 yield f"--target is {' '.join(map(repr, result.begun.target.labels))}."
             if result.descent:
                 yield training.descent_in_words(result.descent)
-            yield f"{training.speed(result.reports[-1].tokens, result.seconds)}; {training.diet(result)}"
+            yield f"{training.speed(result.reports[-1].tokens, result.seconds)}."
+            yield f"{': '.join(training.diet(result))}."
             yield from training.advice(result)
             yield from training.outcome(result, self.request)
 
