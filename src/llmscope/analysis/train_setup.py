@@ -51,7 +51,7 @@ class Setup:
         passages = (passage(self.prompter, item) for item in self._corpus.held_out)
         self.held_out = [each for each in passages if each.positions]
         self._read_prompts()
-        if request.keep_held_out:
+        if request.keep_held_out and self.held_out:
             self.files["held_out.jsonl"] = self._corpus.held_out_lines()
         if not self.held_out and request.held_out != 0:
             job.note("held out", "the corpus is too short to hold any of it out, so there is no held-out loss.")
@@ -111,7 +111,7 @@ class Setup:
         other_ways = "" if request.fine_tunes else ", lower --window, or fine-tune a model with -m"
         require(
             count >= least or (request.chat and request.fine_tunes),
-            f"the corpus is too small: it has {count:,} tokens to learn from and needs {least:,}. "
+            f"the corpus is too small: training needs {least:,} tokens, and it has {count:,}. "
             f"Give more text{other_ways}.",
         )
 
