@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from llmscope.analysis.job import Job
 from llmscope.core import checkpoint
-from llmscope.core.memory import bulk_loading
+from llmscope.core.memory import bulk_loading, share_cores
 from llmscope.core.prompts import Prompter, word_ids
 from llmscope.core.training import corpus, vocabulary
 from llmscope.core.training.examples import Chats, Texts, passage
@@ -147,6 +147,7 @@ class Setup:
         request, tokens = self._request, self._batch * self.examples.longest
         for variable in ("LRU_CACHE_CAPACITY", "ONEDNN_PRIMITIVE_CACHE_CAPACITY"):
             os.environ.setdefault(variable, "64")  # oneDNN's compiled kernels: a step has three for each layer's shape
+        share_cores()
         with bulk_loading():
             from llmscope.core.loading import choose_device
             from llmscope.core.training import networks

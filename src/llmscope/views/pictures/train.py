@@ -52,9 +52,9 @@ class View(Picture[Train, Trained | Read]):
                 self._losses = []
         return []
 
-    def frame(self) -> Iterator[Line]:
+    def frame(self, running: bool = True) -> Iterator[Line]:
         if self._reports:
-            yield from self._heading()
+            yield from self._heading(running)
             yield []
             yield from self._curve()
             yield []
@@ -67,7 +67,7 @@ class View(Picture[Train, Trained | Read]):
         last, width = result.reports[-1], self.canvas.width
         self._begun, self._reports = result.begun, result.reports
         self._latest = Stepped(last.step, last.loss, last.tokens, result.seconds)
-        yield from self.frame()
+        yield from self.frame(running=False)
         if result.descent:
             yield []
             yield from self._descent(result.descent)
@@ -79,7 +79,7 @@ class View(Picture[Train, Trained | Read]):
         for sentence in training.outcome(result, self.request):
             yield from prose(escapes.printable(sentence), width, STRONG)
 
-    def _heading(self) -> Iterator[Line]:
+    def _heading(self, running: bool) -> Iterator[Line]:
         request, begun, latest, width = self.request, self._begun, self._latest, self.canvas.width
         shape = request.shape
         made = f"{counted(shape.layers, 'layer')}, width {shape.width}, vocabulary {begun.vocab_size:,}"
@@ -87,7 +87,11 @@ class View(Picture[Train, Trained | Read]):
         settings = [*[made] * (not request.fine_tunes), f"{request.optimizer} {begun.lr:.3g}", f"seed {request.seed}"]
         yield from heading(line(strong(title)), " · ".join(settings), width)
         pace = f"{latest.tokens:,} tokens · {training.speed(latest.tokens, latest.seconds)}"
-        yield from heading(line(f"step {latest.step:,} of {begun.steps:,}"), pace, width)
+        progress = line(f"step {latest.step:,} of {begun.steps:,}")
+        if running and latest.step:
+            minutes, seconds = divmod(round(latest.seconds * (begun.steps / latest.step - 1)), 60)
+            progress.append(faint(f" · {minutes}:{seconds:02} left"))
+        yield from heading(progress, pace, width)
 
     def _curve(self) -> Iterator[Line]:
         begun, last, width = self._begun, self._reports[-1], min(self.canvas.width, WIDEST)
