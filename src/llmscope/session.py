@@ -5,7 +5,6 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from msgspec.structs import replace
 
 from llmscope.errors import Error, NotCached
-from llmscope.schema import limits
 from llmscope.schema.records import CHUNK_CHARACTERS, CHUNK_INPUTS, Advanced, Answer, Chunk, Problem, Record
 from llmscope.schema.requests import Input, Request
 from llmscope.schema.results import Event, Failure, Note, Progress, Result
@@ -33,7 +32,7 @@ def converse(request: Request, chunks: Iterable[Chunk], transport: Transport) ->
     """An `Answer` for every record, in order, with notes, problems and progress between."""
     lanes = [Lane(request, which, name, transport) for which, name in enumerate(request.models or [""])]
     inputs, before = 0, 0.0
-    for chunk in _gathered(chunks) if request.together else chunks:
+    for chunk in _gathered(request, chunks) if request.together else chunks:
         asked = [record.input for record in chunk.records if not (record.problem or record.blank)]
         for lane in lanes:
             lane.ask(asked)
@@ -127,10 +126,15 @@ class Lane:
                     yield Note(announcement, announcement)
 
 
-def _gathered(chunks: Iterable[Chunk]) -> list[Chunk]:
+def _gathered(request: Request, chunks: Iterable[Chunk]) -> list[Chunk]:
     records: list[Record] = []
     for chunk in chunks:
         records += chunk.records
-        if len(records) > limits.SIMILARITY_WORDS:
-            raise Error(f"at most {limits.SIMILARITY_WORDS:,} texts can be set against each other at once.")
+        if len(records) > request.most_together:
+            raise Error(f"{request.analysis} takes at most {request.most_together:,} texts at once. Give fewer.")
+    if request.all_or_nothing:
+        if bad := next((record for record in records if record.problem), None):
+            raise Error(": ".join(filter(None, (bad.place, bad.problem))))
+        if all(record.blank for record in records):
+            raise Error("there was no text in the input.")
     return [Chunk(records, 1.0)]

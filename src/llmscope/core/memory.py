@@ -78,3 +78,23 @@ def return_freed_memory() -> None:
 
         with suppress(AttributeError):  # another C library
             ctypes.CDLL(None).malloc_trim(0)
+
+
+def keep_freed_memory() -> None:
+    """For a loop that frees and makes the same large arrays. glibc would fetch their pages anew each time."""
+    if _own_process and sys.platform == "linux":
+        import ctypes
+
+        with suppress(AttributeError):  # another C library
+            mallopt = ctypes.CDLL(None).mallopt
+            mallopt(-4, 0)  # M_MMAP_MAX: no block is mapped by itself
+            mallopt(-1, -1)  # M_TRIM_THRESHOLD: the heap never shrinks
+
+
+def share_cores() -> None:
+    """Before torch is imported: let its idle threads sleep soon, instead of spinning for milliseconds.
+
+    With one of two cores busy elsewhere, a loop of small operations runs twice as fast this way.
+    """
+    if _own_process and "OMP_WAIT_POLICY" not in os.environ:
+        os.environ.setdefault("GOMP_SPINCOUNT", "1000")

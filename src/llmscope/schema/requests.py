@@ -8,6 +8,7 @@ import msgspec
 from msgspec import Struct, field
 
 from llmscope.errors import Error
+from llmscope.schema import limits
 
 T = TypeVar("T")
 Dtype = Literal["auto", "float32", "float64", "bfloat16", "float16"]
@@ -63,6 +64,9 @@ class Request(Struct, kw_only=True):
     """The options of one analysis. The class's name, in lower case, names its analysis and its views."""
 
     replies: ClassVar[tuple[type, ...]] = ()  # the kinds of result that it is answered with
+    # Where the inputs are needed `together`: how many there may be, and whether a bad one stops the run.
+    most_together: ClassVar[int] = limits.SIMILARITY_WORDS
+    all_or_nothing: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         try:

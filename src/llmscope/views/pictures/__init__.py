@@ -33,6 +33,10 @@ class Picture(Generic[Q, R]):
     def partial(self, event: Partial) -> Line:
         return []
 
+    def frame(self) -> Iterable[Line]:
+        """A live picture of the `partial` results so far. It is redrawn in place until `draw` replaces it."""
+        return ()
+
     @property
     def spaced(self) -> bool:
         """Whether an empty line goes between inputs."""
