@@ -1,0 +1,87 @@
+"""From a key to the finished picture: the real command in a pseudo-terminal, with a 30-token prompt on GPT-2."""
+
+import fcntl
+import os
+import pty
+import select
+import statistics
+import struct
+import subprocess
+import termios
+import time
+
+import pyte
+from harness import GPT2, LLMSCOPE, duration, report
+
+PROMPT = (
+    "The old lighthouse keeper climbed the stairs every night to light the lamp, "
+    "and when the storm came in from the sea he knew that the big ships would"
+)
+COLUMNS, ROWS = 80, 24
+QUIET = 0.4  # seconds without output after which a picture is taken as finished
+ROUNDS = 10
+
+
+class Terminal:
+    def __init__(self):
+        self._ours, theirs = pty.openpty()
+        fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("HHHH", ROWS, COLUMNS, 0, 0))
+        size = {"COLUMNS": str(COLUMNS), "LINES": str(ROWS)}
+        env = os.environ | size | {"TERM": "xterm-256color", "COLORTERM": "truecolor", "NO_COLOR": ""}
+        command = [LLMSCOPE, "explore", PROMPT, "-m", GPT2]
+        self._process = subprocess.Popen(command, stdin=theirs, stdout=theirs, stderr=theirs, env=env)
+        os.close(theirs)
+        self._screen = pyte.Screen(COLUMNS, ROWS)
+        self._stream = pyte.ByteStream(self._screen)
+
+    def press(self, keys):
+        """The screen after each write that follows, with the seconds since the keys. It is worked out afterwards."""
+        writes, start = [], time.perf_counter()
+        os.write(self._ours, keys)
+        while select.select([self._ours], [], [], QUIET)[0]:
+            writes.append((os.read(self._ours, 65536), time.perf_counter() - start))
+        frames = []
+        for data, seconds in writes:
+            self._stream.feed(data)
+            frames.append((seconds, self._screen.display))
+        return frames
+
+    def wait_for(self, *texts):
+        deadline = time.monotonic() + 40
+        while not all(text in "".join(self._screen.display) for text in texts):
+            assert time.monotonic() < deadline, "\n".join(self._screen.display)
+            self.press(b"")
+
+    def close(self):
+        self._process.terminate()
+        os.close(self._ours)
+        self._process.wait()
+
+
+def finished(frames, part=list):
+    """When `part` of the screen first became what it ended as."""
+    return next(seconds for seconds, screen in frames if part(screen) == part(frames[-1][1]))
+
+
+def tokens_and_bars(screen):
+    first = next(row for row, text in enumerate(screen) if "Next token" in text)
+    return screen[:first] + [text[: COLUMNS // 2] for text in screen[first:]]
+
+
+def run():
+    terminal = Terminal()
+    try:
+        terminal.wait_for("30 tokens", "weight")
+        edits = [terminal.press(key) for _ in range(ROUNDS) for key in (b"\x7f", b"d")]
+        terminal.press(b"\t")
+        jobs = {
+            "an edit: tokens, loss and bars": (150, [finished(frames, tokens_and_bars) for frames in edits]),
+            "an edit: attention too": (150, list(map(finished, edits))),
+            "another head": (50, [finished(terminal.press(b"H")) for _ in range(ROUNDS)]),
+            "another temperature": (50, [finished(terminal.press(b"T")) for _ in range(ROUNDS)]),
+        }
+    finally:
+        terminal.close()
+    for job, (target, times) in jobs.items():
+        median = statistics.median(times)
+        report(f"`explore`, {job}", "the target", f"{target} ms", duration(median), f"{target / 1000 / median:.1f}×")

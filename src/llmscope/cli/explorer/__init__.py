@@ -1,0 +1,1 @@
+"""The full-screen explorer. Only `app`, `editor` and `widgets` know Textual."""
