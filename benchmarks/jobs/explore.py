@@ -19,6 +19,8 @@ PROMPT = (
 )
 COLUMNS, ROWS = 80, 24
 QUIET = 0.4  # seconds without output after which a picture is taken as finished
+BUSY = ("─ …", "Loading")  # what the screen says while it waits for the model
+PATIENCE = 40  # seconds
 ROUNDS = 10
 
 
@@ -36,21 +38,17 @@ class Terminal:
 
     def press(self, keys):
         """The screen after each write that follows, with the seconds since the keys. It is worked out afterwards."""
-        writes, start = [], time.perf_counter()
+        frames, start = [], time.perf_counter()
         os.write(self._ours, keys)
-        while select.select([self._ours], [], [], QUIET)[0]:
-            writes.append((os.read(self._ours, 65536), time.perf_counter() - start))
-        frames = []
-        for data, seconds in writes:
-            self._stream.feed(data)
-            frames.append((seconds, self._screen.display))
+        while not frames or any(mark in row for row in frames[-1][1] for mark in BUSY):
+            assert time.perf_counter() < start + PATIENCE, "\n".join(self._screen.display)
+            writes = []
+            while select.select([self._ours], [], [], QUIET)[0]:
+                writes.append((os.read(self._ours, 65536), time.perf_counter() - start))
+            for data, seconds in writes:
+                self._stream.feed(data)
+                frames.append((seconds, self._screen.display))
         return frames
-
-    def wait_for(self, *texts):
-        deadline = time.monotonic() + 40
-        while not all(text in "".join(self._screen.display) for text in texts):
-            assert time.monotonic() < deadline, "\n".join(self._screen.display)
-            self.press(b"")
 
     def close(self):
         self._process.terminate()
@@ -71,7 +69,8 @@ def tokens_and_bars(screen):
 def run():
     terminal = Terminal()
     try:
-        terminal.wait_for("30 tokens", "weight")
+        while "30 tokens" not in terminal.press(b"")[-1][1][0]:
+            pass
         edits = [terminal.press(key) for _ in range(ROUNDS) for key in (b"\x7f", b"d")]
         terminal.press(b"\t")
         jobs = {
