@@ -27,10 +27,16 @@ install: .venv/installed
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
 	touch $@
 
-bench: install benchmarks/.peers/installed
+bench: install benchmarks/.peers/installed benchmarks/.peers-tl/installed
 	$(BIN)/python benchmarks/run.py $(ONLY)
 
 benchmarks/.peers/installed: benchmarks/peers.txt constraints.txt
 	$(PYTHON) -m venv benchmarks/.peers
 	benchmarks/.peers/bin/pip install --quiet --constraint constraints.txt --requirement benchmarks/peers.txt
+	touch $@
+
+# TransformerLens asks for an older transformers than the other peers get.
+benchmarks/.peers-tl/installed: constraints.txt
+	$(PYTHON) -m venv benchmarks/.peers-tl
+	benchmarks/.peers-tl/bin/pip install --quiet transformer-lens==4.5.0 $$(grep ^torch== constraints.txt)
 	touch $@

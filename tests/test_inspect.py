@@ -20,6 +20,7 @@ from hypothesis import strategies as st
 from safetensors.torch import load_file, save_file
 
 import llmscope.api
+from llmscope import inspect
 
 LLAMA_3 = {
     "model_type": "llama",

@@ -17,18 +17,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import llmscope
-from llmscope.api import _function
+from llmscope import train
 from llmscope.core.network import Network
 from llmscope.core.training import corpus, descent
 from llmscope.core.training.examples import UNSCORED, Example
 from llmscope.errors import Error
 from llmscope.schema.requests import Input
-from llmscope.schema.train import Train
 from llmscope.views.drawing.curve import Curve
 from llmscope.views.drawing.lines import line, width_of
 from llmscope.views.terminal import Terminal
 
-train = _function(Train)
 SMALL = {"layers": 1, "heads": 2, "width": 32, "window": 32, "batch": 8}
 SMALL_FLAGS = [word for name, value in SMALL.items() for word in (f"--{name}", value)]
 ANIMALS = ["cat", "dog", "fox", "owl", "hen", "goat", "mole", "wren"]

@@ -19,6 +19,7 @@ __all__ = [
     "scan",
     "similarity",
     "tokenize",
+    "train",
 ]
 
 
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
         scan,
         similarity,
         tokenize,
+        train,
     )
     from llmscope.errors import Error
 else:

@@ -24,6 +24,7 @@ from llmscope.schema.results import ModelInfo, Note
 from llmscope.schema.scan import Scan
 from llmscope.schema.similarity import Similarity
 from llmscope.schema.tokenize import Tokenize
+from llmscope.schema.train import Train
 from llmscope.session import chunked, converse
 from llmscope.views.formats import as_dicts, meta_of
 from llmscope.views.rows import rows_for
@@ -143,3 +144,4 @@ loss = function_for(Loss)
 lens = function_for(Lens)
 attribute = function_for(Attribute)
 inspect = textless_function(Inspect)
+train = function_for(Train)

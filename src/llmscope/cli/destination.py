@@ -5,33 +5,55 @@ import stat
 import sys
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 from llmscope.cli.flags import OutputFlags
 from llmscope.errors import Error
 from llmscope.views.formats import FORMATS, Format
 
+if TYPE_CHECKING:
+    from llmscope.views.drawing.lines import Surface
+
+PICTURES = ("table", "svg", "html")
+
 
 def chosen_format(flags: OutputFlags, formats: Collection[str]) -> str | None:
-    """The format that the user asked for, by name or by extension: `table` or one of `formats`."""
-    extension = os.path.splitext(flags.output or "")[1].lower().removeprefix(".").replace("ndjson", "jsonl")
-    implied = extension if extension in formats else None
-    if flags.format not in (None, "table", *formats):
-        raise Error(f"-f must be one of table, {', '.join(formats)}, not {flags.format!r}.")
-    if flags.format and implied not in (None, flags.format):
+    """The format that the user asked for, by name or by extension: one of `PICTURES` or `formats`."""
+    extension, names = _extension(flags), [*formats, "svg", "html"]
+    implied = extension if extension in names else None
+    chosen = flags.format or implied
+    if flags.format not in (None, "table", *names):
+        raise Error(f"-f must be one of table, {', '.join(names)}, not {flags.format!r}.")
+    if implied not in (None, chosen):
         raise Error(f"-f {flags.format} does not match the extension of {flags.output}. Change one of them.")
-    if flags.format == "table" and flags.get is not None:
-        raise Error("--get prints fields, so it cannot go with -f table.")
-    if extension not in ("", "txt") and not (flags.format or implied):
-        raise Error(f"the extension of {flags.output} names no format. Use -f, or one of .{', .'.join(formats)}.")
-    return flags.format or implied
+    if chosen in PICTURES and flags.get is not None:
+        raise Error(f"--get prints fields, so it cannot go with the {chosen} format.")
+    if extension not in ("", "txt") and not chosen:
+        raise Error(f"the extension of {flags.output} names no format. Use -f, or one of .{', .'.join(names)}.")
+    return chosen
+
+
+def _extension(flags: OutputFlags) -> str:
+    extension = os.path.splitext(flags.output or "")[1].lower().removeprefix(".")
+    return {"ndjson": "jsonl", "htm": "html"}.get(extension, extension)
 
 
 def draws(flags: OutputFlags) -> bool:
     """Whether the output is a picture, unless the command has a bare form."""
     if flags.format or flags.get is not None:
-        return flags.format == "table"
-    return os.isatty(1) if flags.output in (None, "-") else str(flags.output).lower().endswith(".txt")
+        return flags.format in PICTURES
+    return os.isatty(1) if flags.output in (None, "-") else _extension(flags) in ("txt", "svg", "html")
+
+
+def surface_for(flags: OutputFlags, stream: BinaryIO, command: str) -> "Surface":
+    """What a picture is drawn on. This is what imports Rich."""
+    if (kind := flags.format or _extension(flags)) in ("svg", "html"):
+        from llmscope.views.figures import Figure
+
+        return Figure(stream, kind, title=f"llmscope {command}")
+    from llmscope.views.terminal import Terminal
+
+    return Terminal(stream)
 
 
 def row_format(flags: OutputFlags, fields: list[str], formats: Mapping[str, type[Format]] = FORMATS) -> Format:

@@ -140,7 +140,7 @@ class OutputFlags(FlagGroup):
             "--format",
             metavar="NAME",
             section="Output",
-            help="table (on a terminal), tsv (in a pipe), csv, jsonl or json.",
+            help="table (on a terminal), tsv (in a pipe), csv, jsonl, json, svg or html.",
         ),
     ] = None
     get: Annotated[

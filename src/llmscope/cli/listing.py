@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from llmscope.cli.destination import draws, opened, row_format
+from llmscope.cli.destination import draws, opened, row_format, surface_for
 from llmscope.cli.flags import OutputFlags
 from llmscope.version import __version__
 
@@ -12,10 +12,10 @@ def print_listing(command: str, fields: list[str], rows: Sequence[tuple[object, 
     with opened(output.output) as stream:
         if format is None:
             from llmscope.views.drawing.table import plain_table
-            from llmscope.views.terminal import Terminal
 
-            terminal = Terminal(stream)
-            terminal.draw(plain_table(fields, rows, terminal.width) if rows else ())
+            surface = surface_for(output, stream, command)
+            surface.draw(plain_table(fields, rows, surface.canvas.width) if rows else ())
+            surface.close()
         else:
             columns = {field: [row[at] for row in rows] for at, field in enumerate(fields)}
             data = format.start({"version": __version__, "command": command}) + format.rows(columns) + format.end()

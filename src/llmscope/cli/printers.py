@@ -5,6 +5,8 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, BinaryIO
 
+from llmscope.cli.destination import surface_for
+from llmscope.cli.flags import OutputFlags
 from llmscope.schema.records import Answer, Record
 from llmscope.schema.results import ModelInfo, Partial
 from llmscope.views.escapes import printable
@@ -12,8 +14,8 @@ from llmscope.views.formats import Format
 from llmscope.views.rows import Columns, Rows
 
 if TYPE_CHECKING:
+    from llmscope.views.drawing.lines import Surface
     from llmscope.views.pictures import Picture
-    from llmscope.views.terminal import Terminal
 
 FRAME_INTERVAL = 0.1  # seconds between two drawings of a live picture
 
@@ -122,43 +124,49 @@ class PicturePrinter(Printer):
     draws = True
 
     def __init__(
-        self, stream: BinaryIO, rows: Rows[Any, Any], only: Record | None, models: dict[str, ModelInfo]
+        self,
+        stream: BinaryIO,
+        rows: Rows[Any, Any],
+        output: OutputFlags,
+        only: Record | None,
+        models: dict[str, ModelInfo],
     ) -> None:
         super().__init__(stream, rows)
-        self._only, self._models = only, models
+        self._output, self._only, self._models = output, only, models
         self._begun = False
         self._next_frame = 0.0
 
     @cached_property
-    def _drawing(self) -> "tuple[Terminal, Picture[Any, Any]]":
+    def _drawing(self) -> "tuple[Surface, Picture[Any, Any]]":
         from llmscope.views.pictures import picture_for
-        from llmscope.views.terminal import Terminal
 
-        terminal = Terminal(self.stream)
-        return terminal, picture_for(self.rows.request, terminal.canvas(self._only is not None, self._models))
+        surface = surface_for(self._output, self.stream, self.rows.request.analysis)
+        canvas = surface.canvas._replace(alone=self._only is not None, models=self._models)
+        return surface, picture_for(self.rows.request, canvas)
 
-    def _begin(self) -> "tuple[Terminal, Picture[Any, Any]]":
-        terminal, picture = self._drawing
+    def _begin(self) -> "tuple[Surface, Picture[Any, Any]]":
+        surface, picture = self._drawing
         if self._only and not self._begun:
             self._begun = True
-            terminal.draw(picture.begin(self._only))
-        return terminal, picture
+            surface.draw(picture.begin(self._only))
+        return surface, picture
 
     def prepare(self) -> None:
         _ = self._drawing  # Rich loads while the worker computes
 
     def partial(self, event: Partial) -> None:
-        terminal, picture = self._begin()
-        terminal.write(picture.partial(event))
-        if terminal.can_redraw and time.monotonic() >= self._next_frame and (frame := list(picture.frame())):
-            terminal.redraw(frame)
+        surface, picture = self._begin()
+        surface.write(picture.partial(event))
+        if time.monotonic() >= self._next_frame:
+            surface.redraw(picture.frame())
             self._next_frame = time.monotonic() + FRAME_INTERVAL
 
     def answer(self, answer: Answer[Any]) -> None:
         if answer.answered:
-            terminal, picture = self._begin()
-            terminal.draw(picture.add(answer))
+            surface, picture = self._begin()
+            surface.draw(picture.add(answer))
 
     def finish(self) -> None:
-        terminal, picture = self._drawing
-        terminal.draw(picture.finish())
+        surface, picture = self._drawing
+        surface.draw(picture.finish())
+        surface.close()

@@ -47,7 +47,7 @@ def run(request: Request, source: Source, output: OutputFlags, no_worker: bool =
         if format:
             printer: Printer = RowPrinter(stream, rows, format, lambda: meta_of(request, models.values()))
         elif drawn:
-            printer = PicturePrinter(stream, rows, first[0].records[0] if single else None, models)
+            printer = PicturePrinter(stream, rows, output, first[0].records[0] if single else None, models)
         else:
             printer = BarePrinter(stream, rows, source.alone)
         reporter = Reporter(numbered=not single)

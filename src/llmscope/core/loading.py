@@ -58,15 +58,15 @@ def plan(files: Files, device: str, dtype: str) -> Plan:
 
 
 def is_encoder(files: Files) -> bool:
-    with _quiet_errors(files):
-        config = _config(files)
+    with quiet_errors(files):
+        config = read_config(files)
     masked = type(config) in transformers.MODEL_FOR_MASKED_LM_MAPPING and not getattr(config, "is_decoder", False)
     return masked or type(config) not in transformers.MODEL_FOR_CAUSAL_LM_MAPPING
 
 
 def load_network(files: Files, plan: Plan, before_copying: Callable[[], None], stock: bool = False) -> Network:
     """`stock` keeps transformers' own layers, which can be trained and saved."""
-    with _quiet_errors(files):
+    with quiet_errors(files):
         module, missing = _load(files, plan, transformers.MODEL_FOR_CAUSAL_LM_MAPPING, before_copying, stock)
         network = Network(module, files.name, plan.note)
         if not network.is_causal():
@@ -76,7 +76,7 @@ def load_network(files: Files, plan: Plan, before_copying: Callable[[], None], s
 
 
 def load_encoder(files: Files, plan: Plan, before_copying: Callable[[], None]) -> Body:
-    with _quiet_errors(files):
+    with quiet_errors(files):
         module, missing = _load(files, plan, transformers.MODEL_MAPPING, before_copying)
         encoder = Body(module, files.name, plan.note)
     _require_weights(files, [name for name in missing if not name.startswith("pooler.")])  # never read
@@ -86,7 +86,7 @@ def load_encoder(files: Files, plan: Plan, before_copying: Callable[[], None]) -
 def _load(
     files: Files, plan: Plan, architectures: Any, before_copying: Callable[[], None], stock: bool = False
 ) -> tuple[Any, list[str]]:
-    config = _config(files)
+    config = read_config(files)
     if type(config) not in architectures:
         raise checkpoint.not_a_language_model(files)
     architecture = architectures[type(config)]
@@ -125,7 +125,7 @@ def _require_weights(files: Files, missing: list[str]) -> None:
 
 def convert_tokenizer(files: Files) -> str:
     """The tokenizer.json that an older repository would have."""
-    with _quiet_errors(files):
+    with quiet_errors(files):
         tokenizer = transformers.AutoTokenizer.from_pretrained(files.folder, **LOCAL_ONLY)
     if not hasattr(tokenizer, "backend_tokenizer"):
         raise Error(f"{files.name} has no tokenizer.json, and transformers cannot make one from its files.")
@@ -136,7 +136,7 @@ def unpickle_embeddings(files: Files) -> NDArray[np.float32]:
     from llmscope.core.embeddings import pick_table
 
     tables: dict[str, torch.Tensor] = {}
-    with _quiet_errors(files):
+    with quiet_errors(files):
         for shard in files.shards("embedding"):
             tensors = torch.load(files.folder / shard, map_location="cpu", weights_only=True)
             tables |= {name: tensors[name] for name in embedding_names(tensors)}
@@ -145,7 +145,7 @@ def unpickle_embeddings(files: Files) -> NDArray[np.float32]:
     return matrix
 
 
-def _config(files: Files) -> Any:
+def read_config(files: Files) -> Any:
     kind = files.config.get("model_type")
     if kind not in transformers.CONFIG_MAPPING:
         if "auto_map" in files.config:
@@ -174,7 +174,7 @@ def quiet() -> Iterator[None]:
 
 
 @contextmanager
-def _quiet_errors(files: Files) -> Iterator[None]:
+def quiet_errors(files: Files) -> Iterator[None]:
     """Whatever goes wrong is one line about this model."""
     try:
         with quiet():

@@ -16,8 +16,7 @@ from rich.cells import cell_len
 from rich.style import Style
 
 from llmscope.errors import Error
-from llmscope.schema.results import ModelInfo
-from llmscope.views.drawing.lines import Canvas, Line, Span, width_of
+from llmscope.views.drawing.lines import Canvas, Line, Span, Surface, width_of
 from llmscope.views.drawing.numbers import Valued
 
 WIDTH = 90  # cells, unless $COLUMNS says otherwise
@@ -32,22 +31,20 @@ PAGE = """<!DOCTYPE html>
 <meta charset="utf-8">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
 <title>{title}</title>
-<style>body {{ margin: 2em; background: {paper} }} g:has(title):hover rect {{ stroke: #d9730d; stroke-width: 2 }}</style>
+<style>
+body {{ margin: 2em; background: {paper} }}
+g:hover rect {{ stroke: #d9730d; stroke-width: 2 }}
+</style>
 {figure}</html>
 """
 
 
-class Figure:
-    """Takes a picture's lines as a `Terminal` does, and writes them when the picture is whole."""
-
+class Figure(Surface):
     def __init__(self, stream: BinaryIO, kind: str, title: str) -> None:
         self._stream, self._kind, self._title = stream, kind, title
         self._lines: list[Line] = []
         columns = os.environ.get("COLUMNS", "")
-        self.width = max(10, int(columns) - 2) if columns.isdecimal() else WIDTH
-
-    def canvas(self, alone: bool, models: dict[str, ModelInfo]) -> Canvas:
-        return Canvas(self.width, True, alone, models)
+        self.canvas = Canvas(max(10, int(columns) - 2) if columns.isdecimal() else WIDTH, colour=True)
 
     def draw(self, lines: Iterable[Line]) -> None:
         self._lines += islice(lines, MOST_LINES + 1 - len(self._lines))
@@ -92,8 +89,8 @@ def _shapes(span: Span, left: int, top: int, width: int) -> Iterator[str]:
         yield f'<rect x="{left}" y="{top + 3}" width="{length:g}" height="{CELL_HEIGHT - 6}"{ink}/>'
     elif text := span.text.strip(" "):
         start = left + CELL_WIDTH * (len(span.text) - len(span.text.lstrip(" ")))
-        length = f' textLength="{cell_len(text) * CELL_WIDTH}"' if len(text) > 1 else ""
-        yield f'<text x="{start}" y="{top + BASELINE}"{length}{ink}>{escape(text, quote=False)}</text>'
+        fit = f' textLength="{cell_len(text) * CELL_WIDTH}"' if len(text) > 1 else ""
+        yield f'<text x="{start}" y="{top + BASELINE}"{fit}{ink}>{escape(text, quote=False)}</text>'
 
 
 @cache
@@ -101,6 +98,5 @@ def _paint(style: str) -> tuple[str, str | None]:
     """The attributes of a style's text, and its background colour."""
     parsed = Style.parse(style)
     ink = f' fill="{parsed.color.get_truecolor().hex}"' if parsed.color else ""
-    return ink + ' font-weight="bold"' * bool(
-        parsed.bold
-    ), parsed.bgcolor.get_truecolor().hex if parsed.bgcolor else None
+    weight = ' font-weight="bold"' if parsed.bold else ""
+    return ink + weight, parsed.bgcolor.get_truecolor().hex if parsed.bgcolor else None

@@ -8,11 +8,10 @@ from typing import BinaryIO
 from rich.console import COLOR_SYSTEMS, Console
 from rich.style import Style
 
-from llmscope.schema.results import ModelInfo
-from llmscope.views.drawing.lines import Canvas, Line, clipped
+from llmscope.views.drawing.lines import Canvas, Line, Surface, clipped
 
 
-class Terminal:
+class Terminal(Surface):
     def __init__(self, stream: BinaryIO) -> None:
         self._stream = stream
         console = Console(file=io.StringIO(), force_terminal=stream.isatty() or None)
@@ -20,15 +19,11 @@ class Terminal:
             None if console.no_color or console.is_dumb_terminal else COLOR_SYSTEMS.get(console.color_system or "")
         )
         # Sixteen colours cannot make an even scale.
-        self._colour = self._system is not None and console.color_system in ("256", "truecolor")
-        self.width = max(10, console.width - 2)  # less a margin on each side
+        colour = self._system is not None and console.color_system in ("256", "truecolor")
+        self.canvas = Canvas(max(10, console.width - 2), colour, live=stream.isatty())  # a margin on each side
         self._codes = cache(self._codes_for)
-        self.can_redraw = stream.isatty() and not console.is_dumb_terminal
         self._console = console
         self._frame = 0  # lines above the cursor that the next drawing replaces
-
-    def canvas(self, alone: bool, models: dict[str, ModelInfo]) -> Canvas:
-        return Canvas(self.width, self._colour, alone, models)
 
     def draw(self, lines: Iterable[Line]) -> None:
         if self._frame:
@@ -39,7 +34,8 @@ class Terminal:
         self._stream.flush()
 
     def redraw(self, lines: Iterable[Line]) -> None:
-        """Lines that take the place of the last ones drawn this way, until `draw` replaces them for good."""
+        if not (self.canvas.live and not self._console.is_dumb_terminal and (lines := list(lines))):
+            return
         width, height = self._console.size
         # The cursor cannot go back above the screen, and a line that wrapped would put the count out.
         rows = [self._row(clipped(spans, max(1, width - 2))) for spans in lines][: max(1, height - 1)]
@@ -50,7 +46,6 @@ class Terminal:
         self._frame = len(rows)
 
     def write(self, spans: Line) -> None:
-        """Text that goes on from where the last left off."""
         self._stream.write(self._painted(spans).encode())
 
     def _row(self, spans: Line) -> bytes:

@@ -37,6 +37,24 @@ class Canvas(NamedTuple):
         return self._replace(width=width)
 
 
+class Surface:
+    """What pictures are drawn on: a terminal or a figure. Only a screen shows work in progress."""
+
+    canvas: Canvas
+
+    def draw(self, lines: Iterable[Line]) -> None:
+        raise NotImplementedError
+
+    def write(self, spans: Line) -> None:
+        """Text that goes on from where the last left off."""
+
+    def redraw(self, lines: Iterable[Line]) -> None:
+        """Lines that take the place of the last ones drawn this way, until `draw` replaces them for good."""
+
+    def close(self) -> None:
+        """The picture is whole."""
+
+
 def line(*cells: Cell) -> Line:
     spans: Line = []
     for cell in cells:
