@@ -51,3 +51,8 @@ def test_it_runs_quietly_in_the_callers_process(tiny_model, tmp_path, monkeypatc
     script += "print(gc.isenabled(), gc.get_freeze_count(), torch.is_grad_enabled())"
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert (done.stdout, done.stderr, (tmp_path / "run").exists()) == ("True 0 True\n", "", False)
+
+
+def test_a_whole_table_is_not_taken_for_its_column_names():
+    with pytest.raises(llmscope.Error, match="one of its columns"):
+        llmscope.tokenize(pandas.DataFrame({"text": ["a"]}))

@@ -1,6 +1,7 @@
 """Every analysis against stock transformers, on tiny random models and on the real small ones."""
 
 import math
+from pathlib import Path
 
 import pytest
 import stock
@@ -8,6 +9,9 @@ import tiny
 import torch
 
 import llmscope
+from llmscope.core.model import Model
+from llmscope.schema.requests import ModelRequest
+from llmscope.worker import local
 
 TEXTS = ["the cat sat on the other mat, thinking", "Go.", "they ate nothing there"]
 
@@ -53,6 +57,20 @@ def test_generated_ids_have_the_probability_reported(model):
         tolerance = stock.tolerance(model, ids) if model == stock.PYTHIA else stock.TOLERANCE
         assert row["logprob"] == pytest.approx(-sum(stock.losses(model, ids)[len(prompt) - 1 :]), abs=tolerance)
     assert greedy["ids"] == stock.logprobs(model, prompt + greedy["ids"]).argmax(-1)[len(prompt) - 1 : -1].tolist()
+
+
+@pytest.mark.parametrize("architecture", tiny.ODDITIES)
+def test_odd_architectures_generate_with_their_own_probabilities(tiny_model, architecture):
+    model = tiny_model(architecture)
+    prompt = stock.ids(model, "the cat sat")
+    for row in llmscope.generate("the cat sat", model=model, max_tokens=16, samples=3, seed=0):
+        steps = [stock.logprobs(model, prompt + row["ids"][:at])[-1, id] for at, id in enumerate(row["ids"])]
+        assert row["logprob"] == pytest.approx(float(sum(steps)), abs=stock.TOLERANCE)
+
+
+def test_the_cache_is_used_where_it_can_be(model):
+    network = Model(model, ModelRequest(), Path(), local._store).network
+    assert network.decoder.advance([[5, 6]], None)[1] is not None
 
 
 def test_attention_is_the_models_own_and_looking_changes_nothing(model):

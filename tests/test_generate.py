@@ -61,8 +61,8 @@ def test_the_end_of_the_context_stops_it_cleanly(tiny_model):
     model, prompt = tiny_model("gpt2"), "x" * (tiny.CONTEXT - 3)
     near, full = llmscope.generate([prompt, prompt + "xxx"], model=model)
     assert [(len(row["ids"]), row["stop_reason"]) for row in (near, full)] == [(3, "context"), (0, "context")]
-    [row] = llmscope.generate(prompt * 2, model=model, truncate=True, max_tokens=5)
-    assert (len(row["ids"]), row["stop_reason"]) == (5, "max_tokens")
+    for row in llmscope.generate([prompt * 2, prompt, "x"], model=model, truncate=True, max_tokens=5):
+        assert (len(row["ids"]), row["stop_reason"]) == (5, "max_tokens")
 
 
 def test_a_seed_repeats_and_sample_k_does_not_depend_on_how_many_there_are(gpt2, tiny_model):
@@ -122,3 +122,8 @@ def test_a_match_rate_is_a_check(cli, gpt2):
 def test_the_interval_is_wilsons(matched, samples, interval):
     """The values are Newcombe's (1998)."""
     assert Rate(matched, samples).interval == pytest.approx(interval, abs=1e-4)
+
+
+@pytest.mark.parametrize("check", ["generate --match a --max-rate 0", "tokenize --lines --fail-over 9"])
+def test_a_check_of_nothing_does_not_pass(cli, tiny_model, check):
+    assert "nothing was checked" in cli.error(*check.split(), "-m", tiny_model(), stdin="\n")

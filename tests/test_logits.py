@@ -145,3 +145,8 @@ def test_a_long_prompt_is_refused_or_keeps_its_start_token_and_its_end(tiny_mode
     assert math.log(rows[0]["prob"]) == pytest.approx(stock.logprobs(model, kept)[-1].max().item(), abs=stock.TOLERANCE)
     assert "dropped" in rows.notes[0]
     assert [row["id"] for row in llmscope.tokenize(text, model=model, truncate=True)] == kept
+
+
+def test_a_pass_for_each_token_of_a_long_text_is_refused(gpt2):
+    with pytest.raises(llmscope.Error, match="at most 256"):
+        llmscope.logits("a " * 300, model=gpt2, each=True, target="New York")

@@ -50,13 +50,18 @@ def test_the_word_correction_with_a_sentencepiece_style_tokenizer(tiny_model):
     assert row["bits_per_byte"] == pytest.approx(row["total"] / math.log(2) / len(text))
 
 
-def test_words_are_what_white_space_separates_and_do_not_depend_on_what_follows(gpt2):
+def test_words_are_what_white_space_separates(gpt2):
     text = "One  two\nthree\tfour"
     rows = llmscope.loss(text, model=gpt2, by="word")
     assert [text[row["start"] : row["end"]] for row in rows] == column(rows, "word") == text.split()
     [whole] = llmscope.loss(text, model=gpt2, bos=True)
     assert sum(column(rows, "loss_uncorrected")) == close(whole["total"])
-    assert column(llmscope.loss("One  two", model=gpt2, by="word"), "loss") == close(column(rows, "loss")[:2])
+    # What a word is charged for ending, the next is given back, whichever white space is between them.
+    first = llmscope.loss("One", model=gpt2, by="word")
+    ends = stock.logprobs(gpt2, [50256, *stock.ids(gpt2, text)])
+    spaced = [id for token, id in stock.tokenizer(gpt2).get_vocab().items() if token[0] == "Ġ" or id == 50256]
+    opening = first[0]["loss"] - first[0]["loss_uncorrected"] + ends[1, spaced].logsumexp(0)
+    assert sum(column(rows, "loss")) == close(whole["total"] + float(opening - ends[-1, spaced].logsumexp(0)))
     assert column(llmscope.loss(text, model=gpt2, by="word", bos=False), "loss")[0] is None
 
 

@@ -190,12 +190,31 @@ def test_only_what_is_needed_is_downloaded_and_cached_means_offline(fresh_cli, h
     assert (fresh_cli("fetch", "acme/tiny", env=env).err, requests) == ("", [])
 
 
-def test_a_model_that_cannot_be_had_says_why_and_the_others_still_show(fresh_cli, hub, tiny_model):
+def test_a_vocabulary_cached_without_its_settings_is_completed(fresh_cli, hub, tmp_path):
+    env, requests = hub
+    arguments = ("tokenize", "a", "-m", "acme/tiny", "--no-worker")
+    fresh_cli(*arguments, env=env)
+    next((tmp_path / "cache").rglob("tokenizer_config.json")).unlink()
+    (tmp_path / "hub/tokenizer_config.json").unlink()
+    assert "downloading" in fresh_cli(*arguments, env=env).err
+    requests.clear()  # now it is known that there are none
+    assert (fresh_cli(*arguments, env=env).err, requests) == ("", [])
+
+
+@pytest.mark.parametrize("command", ["tokenize", "loss"])
+def test_a_model_that_cannot_be_had_says_why_and_the_others_still_show(fresh_cli, hub, tiny_model, command):
     models = ["-m", "distilgtp2", "-m", tiny_model(), "-m", "acme/gated", "-m", "./nowhere"]
-    run = fresh_cli("tokenize", "a", *models, "--get", "model", env=hub[0], status=2)
-    assert run.out == tiny_model() + "\n"
+    run = fresh_cli(command, "a", *models, "--get", "model", env=hub[0], status=2)
+    assert run.out.split() == [tiny_model()]
     for said in ("Did you mean distilgpt2?", "acme/gated is gated", "./nowhere is neither a folder"):
         assert said in run.err
+
+
+def test_a_damaged_first_model_leaves_the_second_to_answer(cli, folder, tiny_model):
+    (folder / "model.safetensors").write_bytes(b"")
+    [row] = cli.rows("logits", "a", "-m", folder, "-m", tiny_model(), "-n", 1, status=2)
+    assert (row["model"], row["kl"]) == (tiny_model(), None)
+    assert "twice" in cli.error("logits", "a", "-m", folder, "-m", folder)
 
 
 def test_a_download_that_stalls_times_out_and_says_what_to_do_offline(tmp_path, monkeypatch):

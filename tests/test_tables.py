@@ -88,8 +88,9 @@ def test_a_single_column_may_hold_commas(tmp_path):
         ("n,sentence\n1," + "x" * 1_000_001, "longer than"),
         ('{\n"sentence": "a"\n}', "not JSON Lines"),
         ("", "is empty"),
+        ("n,word\n1,a\n2,sentence\n3,ends\n", "no column 'sentence' if line 1 is its header: n, word"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_what_is_ambiguous_names_its_cause(tmp_path, content, said):
     with pytest.raises(Error, match=said):

@@ -1,5 +1,6 @@
 import json
 import random
+from pathlib import Path
 
 import pytest
 import stock
@@ -10,6 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import llmscope
+from llmscope.core.files import locate
+from llmscope.core.hub_tokenizer import HubTokenizer
 
 AWKWARD = ["<|endoftext|>", " ", "  ", "\n", "\r\n", "\t", "'s", " the", "🦩", "鬱", "ก้", "e\u0301", "123456", "\0"]
 texts = st.lists(st.sampled_from(AWKWARD) | st.text(max_size=8), max_size=12).map("".join)
@@ -182,7 +185,7 @@ def test_files_are_counted_one_by_one_against_a_limit(cli, gpt2, tmp_path):
     assert [(row["path"], row["count"]) for row in rows] == [("short", 2), ("long", 4)]
 
 
-@pytest.mark.parametrize("kind", ["o200k_base", stock.GPT2, "spaced", "merges across spaces"])
+@pytest.mark.parametrize("kind", ["o200k_base", stock.GPT2, stock.T5, "spaced", "merges across spaces"])
 def test_a_long_document_in_parts_has_the_tokens_of_the_whole(cli, real, tiny_model, tmp_path, kind):
     words = [*AWKWARD[1:-1], " cat", " sat", "the", ".", "\n\n", "\nword"]
     text = "".join(random.Random(1).choices(words, k=450_000))
@@ -243,3 +246,17 @@ def test_a_repository_with_no_tokenizer_json_is_converted(tmp_path):
     (tmp_path / "config.json").write_text('{"model_type": "gpt2"}')
     [row] = llmscope.tokenize("the cat sat", model=tmp_path, show="ids")
     assert row["ids"] == tiny.byte_tokenizer().encode("the cat sat").ids
+
+
+@pytest.mark.parametrize("name", [stock.T5, stock.XLM_ROBERTA])
+def test_a_tokenizer_that_marks_every_word_does_so_in_running_text_too(real, name):
+    tokenizer, library = HubTokenizer(locate(real(name, "tokenizer"), Path())), stock.tokenizer(name)
+    plain = library.encode("New York\n is big ", add_special_tokens=False)
+    assert tokenizer.ids(" New York\n is big ", continuing=True) == plain.ids
+    assert tokenizer.ids("ing big", continuing=True) == library.encode("Sleeping big").ids[-3:-1]
+
+
+def test_special_tokens_far_into_a_text_are_followed_as_the_library_has_it(tiny_model):
+    model, text = tiny_model(spaced=True), "the cat sat " * 4000 + "</s>the end <unk>"
+    rows = llmscope.tokenize(text, model=model, special=True, show="ids")
+    assert (rows[0]["ids"], rows.notes) == (stock.ids(model, text), [])

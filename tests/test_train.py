@@ -290,7 +290,9 @@ def test_the_live_view_ends_as_one_picture(cli):
 def test_redrawing_replaces_only_the_last_frame(monkeypatch):
     monkeypatch.setenv("COLUMNS", "20")
     monkeypatch.setenv("LINES", "6")
+    monkeypatch.setenv("TERM", "xterm")
     stream, screen = io.BytesIO(), pyte.Screen(20, 6)
+    stream.isatty = lambda: True
     terminal = Terminal(stream)
 
     def seen():

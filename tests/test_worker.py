@@ -111,7 +111,8 @@ def test_ctrl_c_frees_it(cli, endless):
 
 
 def test_its_death_fails_the_running_command_and_the_next_one_replaces_it(fresh_cli, endless, tiny_model, tmp_path):
-    with fresh_cli.start(*endless, "-o", tmp_path / "out.json") as to_file, fresh_cli.start(*endless) as process:
+    compared = (*endless, "-m", tiny_model(), "-o", tmp_path / "out.json")
+    with fresh_cli.start(*compared) as to_file, fresh_cli.start(*endless) as process:
         process.stdout.read(1)
         eventually(lambda: fresh_cli.rows("worker", "status")[0]["requests"] == 2)
         [pid] = pids(fresh_cli)

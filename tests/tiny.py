@@ -28,6 +28,24 @@ ARCHITECTURES = {
     "mpt": {"d_model": 32, "n_layers": 2, "n_heads": 4, "max_seq_len": CONTEXT},
     "mamba": {"hidden_size": 32, "num_hidden_layers": 2, "state_size": 4},
 }
+# These only have their probabilities checked: each does something of its own with weights, positions or the cache.
+ODDITIES = {
+    "rwkv": {
+        "hidden_size": 32,
+        "num_hidden_layers": 3,
+        "attention_hidden_size": 32,
+        "intermediate_size": 48,
+        "rescale_every": 1,
+    },
+    "bamba": LLAMA_LIKE | {"attn_layer_indices": [1], "mamba_n_heads": 4, "mamba_d_state": 4, "mamba_chunk_size": 8},
+    "minimax": LLAMA_LIKE | {"head_dim": 8, "num_local_experts": 2, "block_size": 4},
+    "roberta": SMALL | {"intermediate_size": 48, "is_decoder": True},
+    "phi3": LLAMA_LIKE
+    | {
+        "original_max_position_embeddings": 14,
+        "rope_parameters": {"rope_type": "longrope", "short_factor": [1.0] * 4, "long_factor": [4.0] * 4},
+    },
+}
 TRAINING_TEXT = "the cat sat on the mat and the dog ate the other hat. Then they went there, thinking nothing."
 
 
@@ -68,7 +86,9 @@ def build(folder, architecture="llama", tokenizer=None, seed=0, chat_template=No
     """Save a model and its tokenizer in `folder`, and return that as a string."""
     torch.manual_seed(seed)
     special = {"vocab_size": ROWS, "bos_token_id": 0, "eos_token_id": 1, "pad_token_id": 1}
-    config = transformers.AutoConfig.for_model(architecture, **special | ARCHITECTURES[architecture] | settings)
+    config = transformers.AutoConfig.for_model(
+        architecture, **special | (ARCHITECTURES | ODDITIES)[architecture] | settings
+    )
     model = transformers.AutoModelForCausalLM.from_config(config)
     with torch.no_grad():
         for parameter in model.parameters():

@@ -58,6 +58,8 @@ def function_for(kind: Callable[P, Request]) -> Callable[Concatenate[Texts, P], 
             request: Request = msgspec.convert(plain, kind)
         except msgspec.ValidationError as error:
             raise Error(str(error).replace("`$.", "`")) from None
+        if isinstance(texts, Mapping) or hasattr(texts, "columns"):  # iterating would give the columns' names
+            raise Error(f"give texts, not a {type(texts).__name__}. For a table, pass one of its columns.")
         with _one_at_a_time:
             return _run(request, [texts] if isinstance(texts, str) else texts)
 
@@ -123,6 +125,8 @@ def _run(request: Request, texts: Iterable[str | Chat | Sequence[str]]) -> Table
                 notes |= dict.fromkeys(rows.remarks(model, event.record, result))
             for columns in rows.of(event):
                 table += as_dicts(rows.fields, columns)
+    if rows.checks and not models:
+        raise Error("there was no text, so nothing was checked.")
     for columns in rows.closing():
         table += as_dicts(rows.fields, columns)
     for field in [field for field, value in table[0].items() if isinstance(value, tuple)] if table else ():

@@ -11,6 +11,10 @@ class BadInput(Error):
     """One text cannot be answered; the others still can."""
 
 
+class CutShort(Error):
+    """Work that was under way has been lost."""
+
+
 class NoInput(Error):
     """Nothing was given and stdin is a person, who is shown the usage."""
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 
 from msgspec.structs import replace
 
-from llmscope.errors import Error, NotCached
+from llmscope.errors import CutShort, Error, NotCached
 from llmscope.schema.records import CHUNK_CHARACTERS, CHUNK_INPUTS, Advanced, Answer, Chunk, Problem, Record
 from llmscope.schema.requests import Input, Request
 from llmscope.schema.results import Event, Failure, Note, Progress, Result
@@ -30,7 +30,7 @@ def chunked(records: Iterable[Record | None], done: Callable[[], float | None] =
 
 def converse(request: Request, chunks: Iterable[Chunk], transport: Transport) -> Iterator[Event]:
     """An `Answer` for every record, in order, with notes, problems and progress between."""
-    lanes = [Lane(request, which, name, transport) for which, name in enumerate(request.models or [""])]
+    lanes = [Lane(request, name, transport) for name in request.models or [""]]
     inputs, before = 0, 0.0
     for chunk in _gathered(request, chunks) if request.together else chunks:
         asked = [record.input for record in chunk.records if not (record.problem or record.blank)]
@@ -64,11 +64,12 @@ def converse(request: Request, chunks: Iterable[Chunk], transport: Transport) ->
 class Lane:
     """One model's calls, a chunk at a time."""
 
-    def __init__(self, request: Request, which: int, name: str, transport: Transport) -> None:
+    def __init__(self, request: Request, name: str, transport: Transport) -> None:
         self.name = name
         self.done = 0.0
         self.broken = False
-        self._request, self._which, self._transport = request, which, transport
+        self._request, self._transport = request, transport
+        self._answered = False
         self._events: Iterator[Event] = iter(())
         self._asked: dict[int, Input] = {}
         self._unread: Input | None = None  # the end of a document's last part
@@ -96,11 +97,13 @@ class Lane:
                     self.done = event.done
                 yield event
                 if isinstance(event, Result):
+                    self._answered = True
                     cut = len(item.text) - event.unread
                     self._unread = Input(item.number, item.text[cut:], offset=item.offset + cut) if item.more else None
                     return
         except Error as error:
-            if not among_others:
+            # A model that cannot be had leaves the others to answer. One that fails midway spoils the run.
+            if not among_others or self._answered or isinstance(error, CutShort):
                 raise
             self.broken = True
             yield Problem(str(error))
@@ -110,20 +113,28 @@ class Lane:
 
     def _call(self, inputs: list[Input]) -> Generator[Event, None, None]:
         """Whatever is missing is found before the first result, so the call can simply be made again."""
-        fetched = set()
+        fetched: set[tuple[str, str]] = set()
         while True:
             try:
-                yield from self._transport(self._request, inputs, self._which)
+                yield from self._transport(self._request, inputs, (self._request.models or [""]).index(self.name))
                 return
             except NotCached as missing:
-                from llmscope.core.download import download
+                try:
+                    yield from self._fetch(missing, fetched)
+                except Error:
+                    others = [name for name in self._request.models if name != missing.model]
+                    if self.name not in others or others == self._request.models:
+                        raise
+                    self._request = replace(self._request, model=others)  # that model's own lane reports it
 
-                if (missing.model, missing.need) in fetched:
-                    raise Error(f"{missing}, even after downloading it. Check the repository's files.") from None
-                fetched.add((missing.model, missing.need))
-                offline = getattr(self._request, "offline", False)
-                for announcement in download(missing.model, missing.need, offline):
-                    yield Note(announcement, announcement)
+    def _fetch(self, missing: NotCached, fetched: set[tuple[str, str]]) -> Iterator[Note]:
+        from llmscope.core.download import download
+
+        if (missing.model, missing.need) in fetched:
+            raise Error(f"{missing}, even after downloading it. Check the repository's files.") from None
+        fetched.add((missing.model, missing.need))
+        for announcement in download(missing.model, missing.need, getattr(self._request, "offline", False)):
+            yield Note(announcement, announcement)
 
 
 def _gathered(request: Request, chunks: Iterable[Chunk]) -> list[Chunk]:

@@ -148,7 +148,7 @@ def _write(network: "Network", drafts: list[Draft], request: Generate, ends: set
                 draft.finish("context")
             yield step
             return
-        logits, cache = network.advance(sequences, cache)
+        logits, cache = network.decoder.advance(sequences, cache)
         own = [Distribution(row) for row in logits.cpu().numpy()]
         plain = temperature == 1 and not filters
         drawn = own if plain else [Distribution(each.logits, temperature, filters) for each in own]
@@ -161,5 +161,5 @@ def _write(network: "Network", drafts: list[Draft], request: Generate, ends: set
         if not drafts:
             return
         if rows != list(range(len(sequences))):
-            network.keep_rows(cache, rows)
+            network.decoder.keep_rows(cache, rows)
         sequences, rows = [draft.prompt + draft.ids for draft in drafts], list(range(len(drafts)))

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from importlib import import_module
 from pathlib import Path
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING, TypeVar
 from llmscope.core.files import ALIASES, Files, is_model_folder
 from llmscope.core.model import Model
 from llmscope.core.store import Store
-from llmscope.errors import BadInput
+from llmscope.errors import BadInput, Error, NotCached
 from llmscope.schema.requests import Input, ModelRequest, Request
 from llmscope.schema.results import Event, Failure, ModelInfo, Note, Result
 
@@ -42,8 +43,14 @@ class Job:
 
     @cached_property
     def peers(self) -> list[Model]:
-        """All the models that are being compared."""
-        return [self.open(name) for name in self._request.models]
+        """The models that are being compared, less any that cannot be read."""
+        peers = []
+        for name in self._request.models:
+            with left_to_its_own_job():
+                peer = self.open(name)
+                _ = peer.files, peer.tokenizer
+                peers.append(peer)
+        return peers
 
     @cached_property
     def same_vocabulary(self) -> bool:
@@ -77,6 +84,17 @@ class Job:
             if network.note:
                 self.note("dtype", network.note)
         return info
+
+
+@contextmanager
+def left_to_its_own_job() -> Iterator[None]:
+    """What is wrong with another model does not stop this one."""
+    try:
+        yield
+    except NotCached:
+        raise
+    except Error:
+        pass
 
 
 def answer(request: Request, inputs: list[Input], which: int, cwd: str, store: Store) -> Iterator[Event]:

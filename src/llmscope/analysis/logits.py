@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from llmscope.analysis.job import Job
+from llmscope.analysis.job import Job, left_to_its_own_job
 from llmscope.core.model import Model
 from llmscope.core.prompts import Prompter, remark, word_ids
 from llmscope.core.sampling import Distribution
@@ -48,10 +48,11 @@ class Question(NamedTuple):
 def run(job: Job, request: Logits) -> Iterator[Event]:
     model = job.model
     prompter, network = Prompter(model, request, job.note), model.network
-    baseline = job.peers[0] if job.which and model.shares_vocabulary(job.peers[0]) else None
-    is_baseline = not job.which and any(map(model.shares_vocabulary, job.peers[1:]))
-    if baseline:
-        _ = baseline.network
+    first, *others = job.peers
+    is_baseline, baseline = first.name == model.name and any(map(model.shares_vocabulary, others)), None
+    if first.name != model.name and model.shares_vocabulary(first):
+        with left_to_its_own_job():
+            _, baseline = first.network, first
     yield job.describe(prompter, network)
 
     asked = list(job.each(lambda item: _ask(job, prompter, request, item)))
@@ -91,6 +92,11 @@ def _ask(job: Job, prompter: Prompter, request: Logits, item: Input) -> Question
     network.require_rows([*ids, *(id for target in targets for id in target)])
 
     positions = range(0 if request.each else len(ids) - 1, len(ids))
+    if longest > 1 and len(positions) > limits.PASS_PER_TOKEN:
+        raise BadInput(
+            f"--each with a target of several tokens takes a pass for each token, so at most {limits.PASS_PER_TOKEN}. "
+            "Shorten the text, or use a target of one token."
+        )
     listed = len(targets) or min(request.top or network.rows, network.rows)
     if listed * len(positions) * len(request.temperatures) > limits.ROWS_PER_INPUT:
         raise BadInput(f"that would be more than {limits.ROWS_PER_INPUT:,} rows for one text. Lower --top.")
@@ -148,6 +154,9 @@ def _predict(
         max_logit=float(logits[distribution.best]),
         exp_sum=distribution.exp_sum,
     )
+    if request.explain:
+        listed = prediction.top.tokens.ids + [ids[0] for ids in question.targets if len(ids) == 1]
+        prediction.unlisted_sum = float(np.delete(distribution.probs, listed).sum()) * distribution.exp_sum
     if position + 1 < len(question.ids) and (following := question.ids[position + 1]) < len(logits):
         prediction.next_prob = float(distribution.probs[following])
         prediction.next_rank = distribution.rank(following)

@@ -1,6 +1,7 @@
 """How surprised is the model by this text?"""
 
 import math
+from collections import Counter
 from collections.abc import Iterator
 
 from llmscope.analysis.job import Job
@@ -32,7 +33,10 @@ def run(job: Job, request: Loss) -> Iterator[Event]:
 
     def read(item: Input) -> tuple[Prompt, Sequence]:
         context = item.context if item.context is not None else request.context
-        prompt = prompter.read_after(context, item, request.exact) if context else prompter.read(item, False)
+        if context:
+            prompt = prompter.read_after(context, item, request.exact)
+        else:
+            prompt = prompter.read(item, for_reply=False, offsets=by_word)
         if request.truncate:
             prompt = prompter.fit(item, prompt, window)
         network.require_rows(prompt.ids)
@@ -54,13 +58,13 @@ def run(job: Job, request: Loss) -> Iterator[Event]:
 
     for (item, (prompt, sequence)), scores in zip(texts, all_scores, strict=True):
         first = sequence.scored.start
-        positions = [position for part in prompt.subject for position in part]
-        losses = dict(zip(sequence.scored, (0.0 - scores.logprob).tolist(), strict=True))
-        result = Scored(input=item.number, totals=_totals(tokenizer, prompt, [p for p in positions if p], losses))
+        result = Scored(input=item.number, totals=_totals(tokenizer, prompt, scores, first))
         if by_token:
+            positions = [position for part in prompt.subject for position in part]
             result.context = tokenizer.tokens(prompt.ids[max(0, positions[0] - SHOWN_CONTEXT) : positions[0]])
             result.tokens = [_token(tokenizer, prompt, at, scores, at - first) for at in positions]
         if by_word:
+            losses = dict(zip(sequence.scored, (0.0 - scores.logprob).tolist(), strict=True))
             masses = None if groups is None else dict(zip(sequence.scored, scores.log_mass.tolist(), strict=True))
             result.words = list(word_losses(tokenizer, prompt, losses, masses))
         yield result
@@ -76,12 +80,17 @@ def _windowing(request: Loss, context: int | None, lead: int) -> tuple[int, int]
     return window, stride
 
 
-def _totals(tokenizer: Tokenizer, prompt: Prompt, positions: list[int], losses: dict[int, float]) -> Totals:
-    spoken = [at for at in positions if not prompt.roles or prompt.roles[at] != "template"]
-    size = sum(len(tokenizer.written(prompt.ids[at])) for at in spoken)
-    if spoken[:1] == [prompt.lead] and not prompt.text.startswith(" "):
+def _totals(tokenizer: Tokenizer, prompt: Prompt, scores: Scores, first: int) -> Totals:
+    """`first` is the position of the first score."""
+    parts = [range(max(first, part.start), part.stop) for part in prompt.subject]
+    losses = (0.0 - scores.logprob[at - first] for part in parts for at in part)
+    spoken = Counter(
+        prompt.ids[at] for part in parts for at in part if not prompt.roles or prompt.roles[at] != "template"
+    )
+    size = sum(len(tokenizer.written(id)) * count for id, count in spoken.items())
+    if not prompt.roles and any(prompt.lead in part for part in parts) and not prompt.text.startswith(" "):
         size -= tokenizer.written(prompt.ids[prompt.lead]).startswith(b" ")  # a space that the tokenizer made up
-    return Totals(len(positions), math.fsum(losses[at] for at in positions), size)
+    return Totals(sum(map(len, parts)), math.fsum(losses), size)
 
 
 def _token(tokenizer: Tokenizer, prompt: Prompt, position: int, scores: Scores, row: int) -> TokenLoss:

@@ -48,7 +48,7 @@ def _encode(prompter: Prompter, request: Tokenize, item: Input, context: int | N
     closing = [] if item.more else prompter.closing
 
     if request.show != "tokens" and not (request.chat or request.truncate):  # offsets cost time
-        ids = prompter.ids(item) + closing
+        ids = prompter.read(item, offsets=False).ids + closing
         tokens = tokenizer.tokens(ids) if request.show == "ids" else None
         return Tokenized(input=item.number, unread=unread, count=len(ids), tokens=tokens)
 
@@ -78,5 +78,5 @@ def _decode(tokenizer: Tokenizer, item: Input) -> Tokenized:
 def _trace(prompter: Prompter, item: Input) -> Tokenized:
     if len(item.text) > LONGEST_TRACE:
         raise BadInput(f"--trace takes at most {LONGEST_TRACE:,} characters. Give it a few words.")
-    count = len(prompter.ids(item))
+    count = len(prompter.read(item, offsets=False).ids)
     return Tokenized(input=item.number, count=count, words=prompter.tokenizer.trace(item.text))

@@ -62,7 +62,10 @@ def word_losses(
                     first = tokenizer.pieces([prompt.ids[tokens.start]])[0][:1]
                     unspaced = OPENING if tokens.start == prompt.lead else NO_SPACE
                     group = SPACE if first == b" " else ANY_WHITE_SPACE if first.isspace() else unspaced
-                    result.loss = result.uncorrected - log_masses[tokens.stop][SPACE] + log_masses[tokens.start][group]
+                    # A line's last word ends with the same event that the next line's first one starts with.
+                    following = b"".join(tokenizer.pieces(prompt.ids[tokens.stop : tokens.stop + 1]))[:1]
+                    ending = ANY_WHITE_SPACE if following.isspace() and following != b" " else SPACE
+                    result.loss = result.uncorrected - log_masses[tokens.stop][ending] + log_masses[tokens.start][group]
             yield result
 
 

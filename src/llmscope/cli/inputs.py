@@ -153,6 +153,8 @@ class Source:
         def rows(file: TextFile, table: Table) -> Iterator[Record]:
             if table.columns != self.columns:
                 raise Error(f"{file.name} does not have the same columns as the first table. Run them one by one.")
+            if table.titles:
+                self.notes.append(Note("titles", f"{file.name}: lines skipped above the header: {table.titles}."))
             used = [table.index_of(name, file.name) for name in (column, context_column) if name]
             for line, cells, problem in table.rows:
                 text, *context = (_as_text(cells[at]) for at in used)
@@ -174,6 +176,7 @@ class Source:
         """One JSON document is one chat, and so are lines that each hold a message. Other lines are a chat each."""
         lines = ((number, line) for number, line in enumerate(file.lines(), 1) if line.strip())
         number, first = next(lines, (1, ""))
+        require(first, f"{file.name} is empty: there is no chat in it.")
         head = _json(first)
         if isinstance(head, Exception):
             self.alone = True

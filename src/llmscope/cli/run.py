@@ -56,6 +56,8 @@ def run(request: Request, source: Source, output: OutputFlags, no_worker: bool =
             answered = _print(events, printer, reporter, models, to_file=bool(output.output))
         finally:
             reporter.clear()
+        if not answered and rows.checks and not reporter.failed:
+            reporter.error("there was no text in the input, so nothing was checked.")
         if not answered and reporter.failed and os.path.isfile(output.output or ""):
             raise Discard
         printer.finish()

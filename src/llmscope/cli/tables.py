@@ -28,6 +28,7 @@ class Row(NamedTuple):
 class Table(NamedTuple):
     columns: list[str]
     rows: Iterator[Row]
+    titles: int = 0  # lines above the header, empty ones aside
 
     def index_of(self, name: str, source: str) -> int:
         found = [at for at, column in enumerate(self.columns) if column == name]
@@ -55,6 +56,7 @@ def read_table(file: TextFile, wanted: str | None) -> Table:
         raise Error(f"{file.name} is a JSON array, not one object per line. Convert it with: jq -c '.[]'")
 
     widest: list[str] = []
+    above: dict[int, str] = {}
     for number, line in islice(chain([first], lines), TITLE_LINES):
         if SURROGATE.search(line):
             raise Error(f"{file.name}, line {number}: {file.advice}")
@@ -64,11 +66,26 @@ def read_table(file: TextFile, wanted: str | None) -> Table:
             delimiter, header = max(headers.items(), key=lambda reading: len(reading[1]))
             while not header[-1]:
                 header.pop()
+            _refuse_rival_header(file, above, number, header, delimiter, wanted)
             reader = _Delimited(file, lines, delimiter if delimiter in line else None, header, wanted)
             # Typed by hand as "a, b, c": the spaces are not part of the cells.
             reader.spaced = delimiter != "\t" and line.count(f"{delimiter} ") == line.count(delimiter) > 0
-            return Table([name or f"column_{at}" for at, name in enumerate(header, 1)], reader.rows())
+            return Table([name or f"column_{at}" for at, name in enumerate(header, 1)], reader.rows(), len(above))
+        if line.strip(f"{DELIMITERS} \r\n"):
+            above[number] = line
     return Table(widest, iter(()))
+
+
+def _refuse_rival_header(
+    file: TextFile, above: dict[int, str], number: int, header: list[str], delimiter: str, wanted: str
+) -> None:
+    """A title has fewer cells than the header. Otherwise `wanted` may just be a word in the table's data."""
+    for earlier, line in above.items():
+        if len(cells := list(filter(None, _split(line, delimiter)))) >= max(2, len(list(filter(None, header)))):
+            raise Error(
+                f"{file.name} has no column {wanted!r} if line {earlier} is its header: {listing(cells)}. "
+                f"If line {number} is, delete the lines above it."
+            )
 
 
 def _key(name: str) -> str:

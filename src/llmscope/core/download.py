@@ -13,7 +13,7 @@ from llmscope.errors import Error, NotCached, first_line
 
 TIMEOUT = 15  # seconds of silence from a server
 SETTINGS = (
-    "tokenizer_config.json",
+    files.TOKENIZER_SETTINGS,
     "special_tokens_map.json",
     "added_tokens.json",
     "chat_template.jinja",
@@ -85,9 +85,12 @@ def _download_from_hub(name: str, need: str, offline: bool) -> Iterator[str]:
         raise Error(f"{name} has no tokenizer files, so it cannot be used. Check the name.")
     yield f"downloading the {need} of {repository} from the Hugging Face Hub."
     modules = json.loads(get(sentences.MODULES).read_bytes()) if sentences.MODULES in available else []
-    for file in (*sentences.files_of(modules, available, need == "weights"), *SETTINGS, *vocabulary):
-        if file in available:
-            get(file)
+    wanted = (*sentences.files_of(modules, available, need == "weights"), *SETTINGS, *vocabulary)
+    snapshot = [get(file) for file in wanted if file in available][-1].parent
+    if files.TOKENIZER_SETTINGS not in available:
+        mark = files.absence_mark(snapshot, files.TOKENIZER_SETTINGS)
+        mark.parent.mkdir(parents=True, exist_ok=True)
+        mark.touch()
     if need == "tokenizer":
         return
     checkpoint = next((file for file in files.CHECKPOINTS if file in available), None)

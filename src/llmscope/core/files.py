@@ -36,6 +36,7 @@ OLD_TOKENIZER_FILES = (
     "spiece.model",
     "sentencepiece.bpe.model",
 )
+TOKENIZER_SETTINGS = "tokenizer_config.json"
 MODEL_FILE_ENDINGS = (".json", ".jinja", ".safetensors", ".bin", *OLD_TOKENIZER_FILES)
 CONTEXT_KEYS = ("max_position_embeddings", "n_positions", "max_seq_len", "max_target_positions", "n_ctx")
 LIKE_ROBERTA = re.compile("roberta|^(mpnet|camembert|longformer|xmod|data2vec-text|ibert|luke)$")
@@ -89,6 +90,11 @@ class Files:
     def require_tokenizer(self) -> None:
         if not any(map(self.has, ("tokenizer.json", *OLD_TOKENIZER_FILES))):
             raise self.missing("tokenizer", "tokenizer.json")
+        # Another program may have cached the vocabulary alone, and this file says which tokens are special.
+        if self.repository and not (
+            self.has(TOKENIZER_SETTINGS) or absence_mark(self.folder, TOKENIZER_SETTINGS).exists()
+        ):
+            raise self.missing("tokenizer", TOKENIZER_SETTINGS)
 
     def shards(self, need: str) -> list[str]:
         """The checkpoint files that hold the `weights`, or just the `embedding` matrix."""
@@ -132,6 +138,11 @@ def hub_cache() -> Path:
     from huggingface_hub.constants import HF_HUB_CACHE
 
     return Path(HF_HUB_CACHE)
+
+
+def absence_mark(snapshot: Path, file: str) -> Path:
+    """Where the Hugging Face cache records that a commit has no such file."""
+    return snapshot.parent.parent / ".no_exist" / snapshot.name / file
 
 
 def is_model_folder(path: Path) -> bool:

@@ -6,10 +6,11 @@ from functools import cached_property
 from typing import Any
 
 import tokenizers
+from tokenizers import normalizers
 
 from llmscope.core.files import Files
 from llmscope.core.merging import replay
-from llmscope.core.tokenizer import Encoded, Tokenizer
+from llmscope.core.tokenizer import Encoded, Tokenizer, joined
 from llmscope.errors import Error
 from llmscope.schema.tokenize import WordTrace
 
@@ -110,7 +111,12 @@ class HubTokenizer(Tokenizer):
                 return node | {"prepend_scheme": "never"}
             return node | {"add_prefix_space": False} if node.get("type") == "ByteLevel" else node
 
-        return tokenizers.Tokenizer.from_str(json.dumps(json.loads(self._library.to_str(), object_hook=edit)))
+        library = tokenizers.Tokenizer.from_str(json.dumps(json.loads(self._library.to_str(), object_hook=edit)))
+        if "WhitespaceSplit" in repr(library.pre_tokenizer):
+            # T5's kind drops all white space and then marks every word. Mark those that follow some instead.
+            steps = [normalizers.Strip(left=False), normalizers.Replace(tokenizers.Regex(r"\s+"), "▁")]
+            library.normalizer = normalizers.Sequence([*filter(None, [library.normalizer]), *steps])
+        return library
 
     def _configured(self, special: bool, continuing: bool) -> tokenizers.Tokenizer:
         library = self._without_space if continuing and self.adds_space else self._library
@@ -118,7 +124,7 @@ class HubTokenizer(Tokenizer):
         return library
 
     def _ids(self, texts: list[str], special: bool, continuing: bool) -> list[list[int]]:
-        if not special and any(map(self.special_pattern.search, texts)):
+        if any(map(self.special_pattern.search, texts)):
             return [encoded.ids for encoded in self._encode(texts, special, continuing)]
         library = self._configured(special, continuing)
         return [encoding.ids for encoding in library.encode_batch_fast(texts)] if texts else []
@@ -129,8 +135,13 @@ class HubTokenizer(Tokenizer):
         for text, encoding in zip(texts, encodings, strict=True):
             offsets = encoding.offsets
             encoded = Encoded(encoding.ids, [start for start, _ in offsets], [end for _, end in offsets])
-            if not special and self.special_pattern.search(text):
+            if (found := self.special_pattern.search(text)) and not special:
                 encoded = self._keep_as_text(text, encoded)
+            elif found and continuing and self.adds_space:
+                # Only the text's start goes without a space: what follows a special token may still get one.
+                [before] = self._encode([text[: found.start()]], special, continuing)
+                [after] = self._encode([text[found.start() :]], special, continuing=False)
+                encoded = joined([(0, before), (found.start(), after)])
             if self._lost_bytes and not self._library.normalizer and self._lost_in(text):
                 encoded = self._realign(text, encoded)
             results.append(encoded)
@@ -183,17 +194,17 @@ class HubTokenizer(Tokenizer):
             aligned.ends.append(owner[at - 1] + 1)
         return aligned
 
-    def alterations(self, text: str, ids: list[int]) -> list[str]:
+    def alterations(self, text: str, ids: list[int], special: bool) -> list[str]:
         found = []
         if lost := self._lost_in(text):
             found.append(f"drops {_named(lost)}: it has no token for that")
         if self._library.normalizer and (change := self._normalisation(text)):
             found.append(change)
         if self._unknown_id is not None and self._unknown_id in ids:
-            spans = (span for id, *span in zip(*self.encode(text), strict=True) if id == self._unknown_id)
-            unknown = dict.fromkeys(text[start:end] for start, end in spans)
-            if unknown:
-                found.append(f"does not know {_named(list(unknown))}, and reads one unknown token instead")
+            spans = (span for id, *span in zip(*self.encode(text, special), strict=True) if id == self._unknown_id)
+            parts = dict.fromkeys(text[start:end] for start, end in spans)
+            if unknown := [part for part in parts if part.strip() not in self.specials]:
+                found.append(f"does not know {_named(unknown)}, and reads one unknown token instead")
         return found
 
     def _normalisation(self, text: str) -> str | None:
@@ -244,12 +255,12 @@ class HubTokenizer(Tokenizer):
 
 
 def _read(files: Files) -> tokenizers.Tokenizer:
+    files.require_tokenizer()
     if files.has("tokenizer.json"):
         try:
             return tokenizers.Tokenizer.from_file(str(files.folder / "tokenizer.json"))
         except Exception as error:  # the library raises nothing more specific
             raise files.damaged("tokenizer.json", error) from error
-    files.require_tokenizer()
     from llmscope.core.loading import convert_tokenizer
 
     return tokenizers.Tokenizer.from_str(convert_tokenizer(files))

@@ -46,8 +46,16 @@ class FastLinear(nn.Module):
         self.bias = None if bias is None else bias.detach().clone()
         self._rows = rows or self.out_features
         self._shared = None if pack else weight
-        self._packed = [_packed(part) for part in weight.detach().split(self._rows)] if pack else []
+        self._packed = self._pack(weight) if pack else []
         self._biases = repeat(None) if self.bias is None else self.bias.split(self._rows)
+
+    def _pack(self, weight: Tensor) -> list[Tensor]:
+        return [_packed(part) for part in weight.detach().split(self._rows)]
+
+    def settle(self) -> None:
+        """Take up any change that the model has made to `weight`."""
+        if self._packed and "weight" in vars(self):
+            self._packed = self._pack(self.weight)
 
     def plain_weight(self) -> Tensor:  # [out, in]
         parts = [part.to_dense() for part in self._packed] if self._shared is None else [self._shared]
@@ -111,3 +119,10 @@ def tune(model: Any) -> None:
                 setattr(parent, name, FastLinear(child.weight.T, child.bias))
             elif type(child) in (NewGELUActivation, FastGELUActivation):
                 setattr(parent, name, nn.GELU("tanh"))  # the same function, in one pass
+
+
+def settle(model: nn.Module) -> None:
+    """After the first forward pass, in which a model may rescale its own weights, as RWKV does."""
+    for module in model.modules():
+        if isinstance(module, FastLinear):
+            module.settle()

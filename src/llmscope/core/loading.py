@@ -71,6 +71,7 @@ def load_network(files: Files, plan: Plan, before_copying: Callable[[], None], s
         network = Network(module, files.name, plan.note)
         if not network.is_causal():
             raise checkpoint.not_a_language_model(files)
+        kernels.settle(module)
     _require_weights(files, missing)
     return network
 

@@ -26,6 +26,7 @@ def claim_process() -> None:
     _own_process = True
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # huge pages: far fewer faults on large tensors
     os.environ.setdefault("USE_HUB_KERNELS", "0")  # transformers must not download code
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "critical")  # some layers give advice as they run
 
 
 @contextmanager

@@ -1,6 +1,5 @@
 """A loaded causal language model, in two halves: the body that makes hidden states, and the head."""
 
-import inspect
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
@@ -10,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from llmscope.core.body import Body, Enough
+from llmscope.core.decoding import Decoder
 from llmscope.core.kernels import FastLinear
 from llmscope.errors import Error
 
@@ -20,7 +20,6 @@ class Network(Body):
     def __init__(self, module: Any, name: str, note: str | None = None) -> None:
         super().__init__(module, name, note)
         self.head: nn.Module = module.get_output_embeddings()
-        self._takes = inspect.signature(module.forward).parameters
         ends = module.generation_config.eos_token_id
         self.stop_ids: set[int] = set(ends if isinstance(ends, list) else [] if ends is None else [ends])
 
@@ -55,23 +54,9 @@ class Network(Body):
             return self.head.slices(hidden)
         return iter([self.logits(hidden)])
 
-    @torch.inference_mode()
-    def advance(self, sequences: list[list[int]], cache: Any) -> tuple[Tensor, Any]:
-        """The next token's logits, [batch, vocabulary], for sequences of one length, and the new cache."""
-        options: dict[str, Any] = {"logits_to_keep": 1} if "logits_to_keep" in self._takes else {}
-        if "cache" in self._takes:
-            new = sequences if cache is None else [ids[-1:] for ids in sequences]
-            output = self.module(input_ids=self.tensor(new), cache=cache, use_cache=True, **options)
-        else:
-            output = self.module(input_ids=self.tensor(sequences), **options)
-        cache = getattr(output, "cache", None)
-        return self.checked(output.logits[:, -1]), cache if hasattr(cache, "reorder_cache") else None
-
-    @torch.inference_mode()
-    def keep_rows(self, cache: Any, rows: list[int]) -> None:
-        """Repeat or drop sequences in a cache."""
-        if cache is not None:
-            cache.reorder_cache(torch.tensor(rows, device=self.device))
+    @cached_property
+    def decoder(self) -> Decoder:
+        return Decoder(self)
 
     def is_causal(self) -> bool:
         """BERT loads as a language model too, but lets a token see the ones after it."""

@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import TYPE_CHECKING
 
 from llmscope.core.model import Model
-from llmscope.core.tokenizer import Encoded
+from llmscope.core.tokenizer import Encoded, joined
 from llmscope.core.words import space_between
 from llmscope.errors import BadInput, Error
 from llmscope.schema.requests import Input, Message, TextRequest
@@ -62,19 +62,13 @@ class Prompter:
         if request.chat:
             _ = model.chat_template  # a model without one fails once, not once per line
 
-    def read(self, item: Input, for_reply: bool = True) -> Prompt:
-        """`for_reply` ends a chat with the opening of the assistant's turn."""
+    def read(self, item: Input, for_reply: bool = True, offsets: bool = True) -> Prompt:
+        """`for_reply` ends a chat with the opening of the assistant's turn. Offsets cost time and memory."""
         if self._request.chat:
             return self._read_chat(item, for_reply)
-        prompt = self._started(item, item.text, self._encode(item, item.text))
+        prompt = self._started(item, item.text, self._encode(item, item.text, offsets=offsets))
         prompt.spans, prompt.subject = [(0, len(item.text))], [range(prompt.lead, len(prompt.ids))]
         return prompt
-
-    def ids(self, item: Input) -> list[int]:
-        """The ids that `read` gives for plain text, faster."""
-        ids = self.tokenizer.ids(item.text, self._request.special, continuing=item.offset > 0)
-        self._remark(item, item.text, ids)
-        return self._start_for(item, ids) + ids
 
     def read_after(self, context: str, item: Input, exact: bool) -> Prompt:
         """The text as the continuation of a context. No token spans the two."""
@@ -88,7 +82,7 @@ class Prompter:
             moved = context.endswith(" ") and not text[:1].isspace()
             context, glue = (context[:-1], " ") if moved else (context, space_between(context, text))
         before, after = self._encode(item, context), self._encode(item, glue + text, continuing=bool(context))
-        prompt = self._started(item, context + glue + text, _joined([(0, before), (len(context), after)]))
+        prompt = self._started(item, context + glue + text, joined([(0, before), (len(context), after)]))
         prompt.origin = len(context + glue)
         prompt.spans = [(prompt.origin, len(prompt.text))]
         prompt.subject = [range(len(prompt.ids) - len(after.ids), len(prompt.ids))]
@@ -99,7 +93,7 @@ class Prompter:
         """Hold a prompt to `limit` tokens. Truncating also leaves `room` for tokens to come."""
         if not prompt.ids:
             raise BadInput("the text has no tokens. Give some text, or add --bos to start from nothing.")
-        if limit is None or len(prompt.ids) <= limit:
+        if limit is None or len(prompt.ids) <= limit - room * self._request.truncate:
             return prompt
         if not self._request.truncate:
             raise BadInput(
@@ -109,6 +103,8 @@ class Prompter:
         spoken = (at for at, role in enumerate(prompt.roles or []) if role not in ("template", "system"))
         head = next(spoken, prompt.lead)
         tail = limit - min(room, (limit - head) // 2) - head
+        if len(prompt.ids) <= head + tail:
+            return prompt
         if tail < 1:
             raise BadInput(f"the system prompt alone fills the model's {limit:,} tokens. Shorten it.")
         dropped = range(head, len(prompt.ids) - tail)
@@ -126,17 +122,14 @@ class Prompter:
     def _remark(self, item: Input, text: str, ids: list[int]) -> None:
         remark(self._model, self._note, item, text, ids, self._request.special)
 
-    def _encode(self, item: Input, text: str, continuing: bool = False) -> Encoded:
-        encoded = self.tokenizer.encode(text, self._request.special, continuing or item.offset > 0)
+    def _encode(self, item: Input, text: str, continuing: bool = False, offsets: bool = True) -> Encoded:
+        how = text, self._request.special, continuing or item.offset > 0
+        encoded = self.tokenizer.encode(*how) if offsets else Encoded(self.tokenizer.ids(*how), [], [])
         self._remark(item, text, encoded.ids)
         return encoded
 
-    def _start_for(self, item: Input, ids: list[int]) -> list[int]:
-        """What goes before these ids: never a second start token."""
-        return [] if item.offset or ids[: len(self.start)] == self.start else self.start
-
     def _started(self, item: Input, text: str, encoded: Encoded) -> Prompt:
-        start = self._start_for(item, encoded.ids)
+        start = [] if item.offset or encoded.ids[: len(self.start)] == self.start else self.start  # never twice
         return Prompt(text, start + encoded.ids, encoded.starts, encoded.ends, lead=len(start))
 
     def _note_cut(self, item: Input, prompt: Prompt, cut: int) -> None:
@@ -193,7 +186,7 @@ class Prompter:
             else:
                 spaced = self.tokenizer.tokens(whole.ids[own][:1]).labels[0][:1] == " " != text[0]
                 parts.append((start, self.tokenizer.encode(text, continuing=not spaced)))
-        return _joined(parts)
+        return joined(parts)
 
 
 def remark(model: Model, note: Noting, item: Input, text: str, ids: list[int], special: bool) -> None:
@@ -201,7 +194,7 @@ def remark(model: Model, note: Noting, item: Input, text: str, ids: list[int], s
     tokenizer = model.tokenizer
     if not special and (found := tokenizer.special_pattern.search(text)):
         note("special", f"{found[0]} was read as ordinary text. --special makes it one token.", item.number)
-    for alteration in tokenizer.alterations(text, ids):
+    for alteration in tokenizer.alterations(text, ids, special):
         note(f"{model.name} {alteration.split()[0]}", f"the tokenizer of {model.name} {alteration}.", item.number)
 
 
@@ -217,12 +210,3 @@ def word_ids(model: Model, word: str, before: str | None, exact: bool, special: 
 
 def spelled(model: Model, ids: list[int]) -> str:
     return " ".join(repr(label(piece)) for piece in model.tokenizer.pieces(ids))
-
-
-def _joined(parts: list[tuple[int, Encoded]]) -> Encoded:
-    """Encodings one after another, each with the offset at which its text starts."""
-    return Encoded(
-        [id for _, part in parts for id in part.ids],
-        [start + offset for offset, part in parts for start in part.starts],
-        [end + offset for offset, part in parts for end in part.ends],
-    )

@@ -12,6 +12,7 @@ from llmscope.schema.results import Tokens
 from llmscope.schema.tokenize import WordTrace
 
 SEGMENT = 32_768  # characters that one thread encodes at a time
+SEGMENTS_AT_ONCE = 32  # the libraries take some 200 bytes a token while they work
 SEAM = re.compile(r"(?<=\S)(?= \w)|(?<=\S\n)(?=\w)")
 SEAM_MARGIN = 200  # characters on each side with which a seam is tried
 
@@ -20,6 +21,15 @@ class Encoded(NamedTuple):
     ids: list[int]
     starts: list[int]  # character offsets; the tokens of a split character all span that character
     ends: list[int]
+
+
+def joined(parts: list[tuple[int, Encoded]]) -> Encoded:
+    """Encodings one after another, each with the offset at which its text starts."""
+    return Encoded(
+        [id for _, part in parts for id in part.ids],
+        [start + offset for offset, part in parts for start in part.starts],
+        [end + offset for offset, part in parts for end in part.ends],
+    )
 
 
 class Tokenizer(ABC):
@@ -56,15 +66,16 @@ class Tokenizer(ABC):
         """The same with offsets. As written here, it is for tokens that spell their text exactly."""
         return [self.spell_out(ids) for ids in self._ids(texts, special, continuing)]
 
-    def alterations(self, text: str, ids: list[int]) -> list[str]:
+    def alterations(self, text: str, ids: list[int], special: bool) -> list[str]:
         """What the tokenizer dropped from `text` or changed in it."""
         return []
 
     def ids(self, text: str, special: bool = False, continuing: bool = False) -> list[int]:
         first, *rest = self._segments(text)
         ids = self._ids([first], special, continuing)[0]
-        for segment in self._ids(rest, special, True):
-            ids += segment
+        for at in range(0, len(rest), SEGMENTS_AT_ONCE):
+            for segment in self._ids(rest[at : at + SEGMENTS_AT_ONCE], special, True):
+                ids += segment
         return ids
 
     def encode(self, text: str, special: bool = False, continuing: bool = False) -> Encoded:
@@ -122,8 +133,8 @@ class Tokenizer(ABC):
             if len(right) < SEAM_MARGIN:
                 return None
             if not self.special_pattern.search(left + right):
-                ids = [self._ids([part], False, True)[0] for part in (left, right, left + right)]
-                if ids[0] + ids[1] == ids[2]:
+                alone, together = self._ids([left, left + right], False, False)
+                if alone + self._ids([right], False, True)[0] == together:
                     return cut
         return None
 

@@ -36,6 +36,7 @@ class Prediction(Struct, kw_only=True):
     kept: int  # how many of them pass the filters
     max_logit: float
     exp_sum: float  # the softmax's denominator: the sum of exp((logit - max_logit) / T)
+    unlisted_sum: float = 0.0  # the same over the tokens that are not listed; only when explaining
     next_prob: float | None = None  # of the token that really came next
     next_rank: int | None = None
 

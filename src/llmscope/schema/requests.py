@@ -75,6 +75,7 @@ class Request(Struct, kw_only=True):
             raise Error(f"the option value {error.object!a} is not valid UTF-8.") from None
         except OverflowError:
             raise Error("a number among the options is too large.") from None
+        require(len(set(self.models)) == len(self.models), "the same -m is given twice.")
         self.check()
 
     def check(self) -> None:

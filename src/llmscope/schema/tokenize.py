@@ -47,3 +47,4 @@ class Tokenize(TextRequest, kw_only=True):
         super().check()
         require_range("--fail-over", self.fail_over, 0)
         require(not (self.chat and self.show in ("text", "trace")), "--decode and --trace take no chat.")
+        require(not (self.special and self.show == "trace"), "--trace shows merges, and special tokens have none.")

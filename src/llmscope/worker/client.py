@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from msgspec import Raw, msgpack
 
-from llmscope.errors import Error, NotCached, describe
+from llmscope.errors import CutShort, Error, NotCached, describe
 from llmscope.schema.requests import Input, Request
 from llmscope.schema.results import Event, Note, Progress
 from llmscope.worker import protocol, runtime
@@ -89,7 +89,7 @@ def _events(stream: BufferedIOBase, request: Request) -> Iterator[Event]:
         try:
             events = protocol.receive(stream, decoder)
         except (EOFError, OSError, ValueError) as error:
-            raise Error(
+            raise CutShort(
                 "the worker ended during this command, so the result is incomplete. Run it again; "
                 "if memory ran out, use a smaller model."
             ) from error

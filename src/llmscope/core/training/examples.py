@@ -79,7 +79,7 @@ class Texts(Examples):
     def __init__(self, prompter: Prompter, items: list[Input], window: int) -> None:
         end, ring = prompter.tokenizer.end_id, []
         for item in items:
-            if ids := prompter.ids(item)[len(prompter.start) :]:
+            if ids := prompter.read(item, offsets=False).ids[len(prompter.start) :]:
                 ring += ids if end in (None, ids[-1]) else [*ids, end]
         self.targets = np.array(ring, np.int64)
         self.largest_id = max(ring, default=0)

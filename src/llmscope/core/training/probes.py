@@ -38,7 +38,7 @@ def watched(network: Network, prompt: list[int], target: list[int]) -> tuple[flo
 def sample(network: Network, prompt: list[int], stop_ids: set[int], generator: np.random.Generator) -> list[int]:
     ids, cache = list(prompt), None
     while len(ids) < min(len(prompt) + SAMPLE_TOKENS, (network.context or math.inf) + 1):
-        logits, cache = network.advance([ids], cache)
+        logits, cache = network.decoder.advance([ids], cache)
         if (drawn := Distribution(logits[0].cpu().numpy(), TEMPERATURE).draw(generator)) in stop_ids:
             break
         ids.append(drawn)

@@ -213,7 +213,14 @@ def _explained(prediction: Prediction, canvas: Canvas) -> Iterator[Line]:
         )
         others = prediction.size - len(listed)
         yield from formulas.softmax(
-            labels, logits, prediction.temperature, prediction.max_logit, prediction.exp_sum, others, canvas
+            labels,
+            logits,
+            prediction.temperature,
+            prediction.max_logit,
+            prediction.exp_sum,
+            others,
+            canvas,
+            prediction.unlisted_sum,
         )
     if any(target.logit is None for target in prediction.targets):
         yield from prose(

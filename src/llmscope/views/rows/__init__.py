@@ -47,6 +47,11 @@ class Rows(Generic[Q, R]):
         """Rows that follow the last result."""
         return ()
 
+    @property
+    def checks(self) -> bool:
+        """Whether the user asked for a check, which must not pass for lack of anything to check."""
+        return False
+
     def findings(self) -> list[str]:
         """What a check that the user asked for has found. Any makes the exit status 1."""
         return []

@@ -42,6 +42,10 @@ class View(Rows[Generate, Generated]):
         if limit is not None and self.request.rate(result).observed > limit:
             self._too_often.append(f"{self._rate(model, result)}, over --max-rate {limit:g}.")
 
+    @property
+    def checks(self) -> bool:
+        return self.request.max_rate is not None
+
     def findings(self) -> list[str]:
         return self._too_often
 

@@ -41,6 +41,10 @@ class View(Rows[Tokenize, Tokenized]):
             name = record.path or record.place or "the text"
             self._over.append(f"{name} has {count:,} tokens in {model}, over the limit of {limit:,}.")
 
+    @property
+    def checks(self) -> bool:
+        return self.request.fail_over is not None
+
     def findings(self) -> list[str]:
         return self._over
 
