@@ -14,7 +14,7 @@ import stock
 import torch
 
 import llmscope
-from llmscope.core import download, kernels, loading
+from llmscope.core import download, kernels, placement
 from llmscope.core.store import Store
 
 
@@ -93,12 +93,12 @@ def test_pickles_give_their_weights_and_nothing_else(folder, tiny_model):
 def test_too_little_memory_means_the_checkpoints_dtype_and_then_a_refusal(folder, monkeypatch):
     numbers = stock.model(str(folder)).num_parameters()
     configure(folder, dtype="bfloat16")
-    monkeypatch.setattr(loading, "total_memory", lambda: 3 * numbers)
+    monkeypatch.setattr(placement, "total_memory", lambda: 3 * numbers)
     rows = llmscope.logits("a", model=folder, device="cpu")
     assert (rows.meta["models"][0]["dtype"], "runs in bfloat16" in rows.notes[0]) == ("bfloat16", True)
     configure(folder, dtype="float16")
-    monkeypatch.setattr(loading, "total_memory", lambda: numbers)
-    with pytest.raises(llmscope.Error, match=r"needs .* in float32 and .* in float16, and cpu has"):
+    monkeypatch.setattr(placement, "total_memory", lambda: numbers)
+    with pytest.raises(llmscope.Error, match=r"needs .* in float32 and .* in float16, and cpu has .* --device all"):
         llmscope.logits("a", model=folder, device="cpu")
 
 
@@ -126,6 +126,13 @@ def test_the_store_drops_the_least_recently_used():
     for name in "abacab":
         store.get(name, "stamp", name, 40, lambda name=name: loads.append(name))
     assert (loads, store.names()) == (list("abcb"), ["a", "b"])
+
+
+def test_a_model_over_the_budget_stays_with_its_tokenizer_until_another_comes():
+    store, loads = Store(budget=10**9), []
+    for part in ["a tokenizer", "a network", "a tokenizer", "a network", "b tokenizer", "a tokenizer"]:
+        store.get(part, "stamp", part[0], 10**10 if "network" in part else 10**8, lambda part=part: loads.append(part))
+    assert loads == ["a tokenizer", "a network", "b tokenizer", "a tokenizer"]
 
 
 @pytest.fixture

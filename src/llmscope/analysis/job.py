@@ -79,7 +79,7 @@ class Job:
             info.start_token = "".join(model.tokenizer.tokens(prompter.start).labels) or None
             info.start_rule = prompter.rule
         if network:
-            info.dtype, info.device = network.dtype, str(network.device)
+            info.dtype, info.device = network.dtype, "+".join(network.places)
             info.same_vocabulary = self.same_vocabulary
             if network.note:
                 self.note("dtype", network.note)

@@ -149,7 +149,7 @@ class Setup:
             os.environ.setdefault(variable, "64")  # oneDNN's compiled kernels: a step has three for each layer's shape
         share_cores()
         with bulk_loading():
-            from llmscope.core.loading import choose_device
+            from llmscope.core.placement import choose_device
             from llmscope.core.training import networks
 
             device = choose_device(request.device)

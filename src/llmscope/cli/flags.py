@@ -33,7 +33,12 @@ class ModelFlags(FlagGroup):
     ] = None
     device: Annotated[
         str | None,
-        Flag("--device", metavar="NAME", section="Model", help="auto (CUDA if present), cpu, cuda, cuda:N or mps."),
+        Flag(
+            "--device",
+            metavar="NAME",
+            section="Model",
+            help="auto (CUDA if present), cpu, cuda, cuda:N, mps, or all: GPUs, memory and disk together.",
+        ),
     ] = None
     dtype: Annotated[
         Dtype | None,

@@ -11,7 +11,9 @@ def main() -> None:
         status = _run(sys.argv[1:])
     except KeyboardInterrupt:
         status = 130
-    os._exit(status)  # everything is flushed, and tearing torch down takes half a second
+    from llmscope.core.memory import exit_quickly
+
+    exit_quickly(status)  # everything is flushed
 
 
 def _run(arguments: list[str]) -> int:

@@ -25,7 +25,10 @@ class Body:
 
     def __init__(self, module: Any, name: str, note: str | None = None) -> None:
         self.module, self.name, self.note = module, name, note
-        self.device: torch.device = module.device
+        # Where a spread model has its parts. What is in memory or on disk is brought to the first GPU to run.
+        places = dict.fromkeys(getattr(module, "hf_device_map", {}).values()) or [module.device]
+        self.places = [f"cuda:{place}" if isinstance(place, int) else str(place) for place in places]
+        self.device = torch.device(next((place for place in self.places if place not in ("cpu", "disk")), "cpu"))
         self.dtype = str(module.dtype).removeprefix("torch.")
         self.config = module.config.get_text_config()
         self.context = context_length(self.config.to_dict())
@@ -102,7 +105,7 @@ class Body:
 
     def checked(self, values: Tensor) -> Tensor:
         """In float32 at least, and never NaN. A logit of minus infinity is a model's way to ban a token."""
-        values = values if values.dtype == torch.float64 else values.float()
+        values = values.to(self.device, torch.float64 if values.dtype == torch.float64 else torch.float32)
         if not values.max() < torch.inf:
             advice = "Try --dtype float32." if "16" in self.dtype else "Its weights are damaged."
             raise Error(f"{self.name} gives NaN or infinity. {advice}")

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import chain
 from logging import CRITICAL
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,46 +15,12 @@ from numpy.typing import NDArray
 from llmscope.core import checkpoint, kernels
 from llmscope.core.body import Body
 from llmscope.core.files import Files, embedding_names
-from llmscope.core.memory import return_freed_memory, total_memory
+from llmscope.core.memory import return_freed_memory
 from llmscope.core.network import Network
+from llmscope.core.placement import SPREAD, Plan, spreading
 from llmscope.errors import Error, first_line
 
 LOCAL_ONLY: dict[str, Any] = {"local_files_only": True, "trust_remote_code": False}
-
-
-class Plan(NamedTuple):
-    device: str
-    dtype: str
-    size: int  # bytes that the weights will take
-    note: str | None = None
-
-
-def choose_device(name: str) -> str:
-    if name == "auto":
-        return "cuda" if torch.cuda.is_available() else "cpu"
-    device = torch.device(name)
-    present = {"cpu": 1, "cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available())}
-    if (device.index or 0) >= present[device.type]:
-        raise Error(f"torch finds no {name} device on this machine. Use --device cpu.")
-    return name
-
-
-def memory_of(device: str) -> int:
-    return torch.cuda.get_device_properties(device).total_memory if "cuda" in device else total_memory()
-
-
-def plan(files: Files, device: str, dtype: str) -> Plan:
-    """float32 if it fits, since bfloat16 visibly moves probabilities; else the checkpoint's own."""
-    numbers = checkpoint.stored_numbers(files)
-    memory = memory_of(device)
-    choices = ["float32", checkpoint.stored_dtype(files)] if dtype == "auto" else [dtype]
-    sizes = {choice: numbers * getattr(torch, choice).itemsize for choice in choices}
-    for choice, size in sizes.items():
-        if size <= memory:
-            note = f"{files.name} does not fit in float32, so it runs in {choice}, which is less exact."
-            return Plan(device, choice, size, note if choice != choices[0] else None)
-    needs = " and ".join(f"{size / 1e9:,.1f} GB in {choice}" for choice, size in sizes.items())
-    raise Error(f"{files.name} needs {needs}, and {device} has {memory / 1e9:,.1f} GB. Use a smaller model.")
 
 
 def is_encoder(files: Files) -> bool:
@@ -102,15 +68,16 @@ def _load(
         attn_implementation="sdpa" if architecture._supports_sdpa and not soft_caps else "eager",
         weights_only=True,
         output_loading_info=True,
+        **(spreading() if plan.device == SPREAD else {"device_map": None if plan.device == "cpu" else plan.device}),
         **LOCAL_ONLY,
     )
     before_copying()
-    module.eval().requires_grad_(False).to(plan.device)
-    if plan.device == "cpu":
-        if plan.dtype == "float32" and not stock:
-            kernels.tune(module)
-        # What is still mapped from the file would change, or crash, if the file were overwritten.
-        for tensor in chain(module.parameters(), module.buffers()):
+    module.eval().requires_grad_(False)
+    if (plan.device, plan.dtype) == ("cpu", "float32") and not stock:
+        kernels.tune(module)
+    # What is still mapped from the file would change, or crash, if the file were overwritten.
+    for tensor in chain(module.parameters(), module.buffers()):
+        if tensor.is_cpu:
             tensor.data = tensor.data.clone()
     return_freed_memory()
     return module, sorted(report["missing_keys"])

@@ -5,9 +5,14 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, NoReturn
+
+if TYPE_CHECKING:
+    from tempfile import TemporaryDirectory
 
 LOADED_OBJECTS = 5_000  # new objects beyond which something must have been imported or loaded
 _own_process = False
+_scratch: "list[TemporaryDirectory[str]]" = []
 
 
 def total_memory() -> int:
@@ -44,6 +49,24 @@ def bulk_loading() -> Iterator[None]:
             gc.freeze()
         if enabled:
             gc.enable()
+
+
+def scratch_folder() -> str:
+    """A new folder on disk, since /tmp may be memory. It lasts as long as this process."""
+    import tempfile
+
+    import platformdirs
+
+    parent = platformdirs.user_cache_dir("llmscope", ensure_exists=True)
+    _scratch.append(tempfile.TemporaryDirectory(prefix="offload-", dir=parent, ignore_cleanup_errors=True))
+    return _scratch[-1].name
+
+
+def exit_quickly(status: int) -> NoReturn:
+    """Without tearing the interpreter down, which takes half a second once torch is in it."""
+    for folder in _scratch:
+        folder.cleanup()
+    os._exit(status)
 
 
 def warm_pages(size: int) -> Callable[[], None]:

@@ -1,6 +1,7 @@
 """The number that an attribution explains: one token's logit, or its lead over another's."""
 
 import torch
+from accelerate.utils import align_module_device
 from torch import Tensor, nn
 
 from llmscope.core.kernels import FastLinear
@@ -22,11 +23,13 @@ class Metric:
 
         if isinstance(head, FastLinear):
             self.weights = torch.stack([head.weight_row(token) for token in tokens])  # [token, d_model]
+            bias = head.bias
         elif isinstance(head, nn.Linear):
-            self.weights = head.weight[tokens]
+            with align_module_device(head):  # they may be on disk
+                self.weights, bias = head.weight[tokens], head.bias
         else:
             raise Error(f"the head of {stream.name} is not a linear layer, so llmscope cannot explain its logits.")
-        self.biases = self.weights.new_zeros(len(tokens)) if head.bias is None else head.bias[tokens]
+        self.biases = self.weights.new_zeros(len(tokens)) if bias is None else bias[tokens]
 
     def measure(self, ids: list[int], copies: int = 1) -> Tensor:
         """[copy]: its value under whatever hooks are in place. The head works out only the logits needed."""

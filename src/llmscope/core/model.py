@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar, cast
 
 from llmscope.core.files import Files, context_length, locate
-from llmscope.core.memory import bulk_loading, warm_pages
-from llmscope.core.store import Store
+from llmscope.core.memory import bulk_loading, total_memory, warm_pages
+from llmscope.core.store import TOKENIZER_BYTES, Store
 from llmscope.core.tokenizer import Tokenizer
 from llmscope.errors import Error
 from llmscope.schema.requests import ModelRequest
@@ -19,7 +19,6 @@ if TYPE_CHECKING:
     from llmscope.core.network import Network
 
 T = TypeVar("T")
-TOKENIZER_BYTES = 100_000_000  # a generous guess; they take 30 to 150 MB
 
 
 class Model:
@@ -89,16 +88,16 @@ class Model:
         """With `causal` None, the model is loaded as what it is."""
         from llmscope.core.checkpoint import stored_bytes
 
-        files, dtype = self.files, self._request.dtype
+        files, device, dtype = self.files, self._request.device, self._request.dtype
         release_pages = warm_pages(3 * stored_bytes(files) // 2)
         with bulk_loading():
-            from llmscope.core import loading
+            from llmscope.core import loading, placement
 
-            device = loading.choose_device(self._request.device)
             causal = causal or not self.held("is encoder", lambda: loading.is_encoder(files))
-            plan = self.held(("plan", device, dtype), lambda: loading.plan(files, device, dtype))
+            plan = self.held(("plan", device, dtype), lambda: placement.plan(files, device, dtype))
             load = loading.load_network if causal else loading.load_encoder
-            return self.held((causal, device, plan.dtype), lambda: load(files, plan, release_pages), plan.size)
+            size = int(plan.share * total_memory())  # a GPU's memory counts in proportion
+            return self.held((causal, plan.device, plan.dtype), lambda: load(files, plan, release_pages), size)
 
     @property
     def stop_ids(self) -> set[int]:

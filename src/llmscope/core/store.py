@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple, TypeVar
 
 T = TypeVar("T")
+TOKENIZER_BYTES = 100_000_000  # a generous guess; they take 30 to 150 MB
 
 
 class Held(NamedTuple):
@@ -27,7 +28,7 @@ class Store:
         if key in self._held and self._held[key].stamp == stamp:
             self._held[key] = self._held.pop(key)
         else:
-            self._make_room(size, stale=key)
+            self._make_room(name, size, stale=key)
             self._held[key] = Held(name, stamp, size, load())
         value: T = self._held[key].value
         return value
@@ -35,15 +36,18 @@ class Store:
     def names(self) -> list[str]:
         return list(dict.fromkeys(held.name for held in list(self._held.values())))
 
-    def _make_room(self, needed: int, stale: Hashable) -> None:
+    def _make_room(self, name: str, needed: int, stale: Hashable) -> None:
         count = len(self._held)
         self._held.pop(stale, None)
         if self._held and self._budget is None:
             from llmscope.core.memory import total_memory
 
             self._budget = total_memory() // 2
-        while self._held and needed + sum(held.size for held in self._held.values()) > (self._budget or 0):
-            del self._held[next(iter(self._held))]
+        for key, owner, size in [(key, held.name, held.size) for key, held in self._held.items()]:
+            # A network that is over the budget by itself and its own tokenizer would forever drive each other out.
+            belongs = owner == name and min(size, needed) <= TOKENIZER_BYTES
+            if not belongs and needed + sum(each.size for each in self._held.values()) > (self._budget or 0):
+                del self._held[key]
         if len(self._held) < count:
             gc.unfreeze()  # a network is full of cycles, and may have been frozen when it was loaded
             gc.collect()

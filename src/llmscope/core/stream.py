@@ -63,7 +63,7 @@ class Stream:
         outputs: dict[nn.Module, Tensor] = {}
 
         def keep(states: Tensor) -> Tensor:
-            return states.reshape(len(ids), -1)[first:].clone()
+            return states.reshape(len(ids), -1)[first:].to(self.network.device, copy=True)
 
         def before(module: nn.Module, arguments: Any, options: Any) -> None:
             inputs[module] = keep(arguments[0] if arguments else options["hidden_states"])
@@ -120,8 +120,11 @@ class Stream:
 @contextmanager
 def answering(module: nn.Module, forward: Callable[..., Any]) -> Iterator[None]:
     """Have `forward` run in the module's place. A hook could change its output, but not save its work."""
+    wrapper = vars(module).get("forward")  # accelerate's, which fetches the weights of a spread model
     module.forward = forward
     try:
         yield
     finally:
         del module.forward
+        if wrapper:
+            module.forward = wrapper

@@ -112,8 +112,8 @@ class ModelRequest(Request, kw_only=True):
         )
         kind, colon, index = self.device.partition(":")
         require(
-            kind in ("auto", "cpu", "cuda", "mps") and (not colon or (kind == "cuda" and index.isdecimal())),
-            f"--device must be auto, cpu, cuda, cuda:N or mps, not {self.device!r}.",
+            kind in ("auto", "cpu", "cuda", "mps", "all") and (not colon or (kind == "cuda" and index.isdecimal())),
+            f"--device must be auto, cpu, cuda, cuda:N, mps or all, not {self.device!r}.",
         )
 
     @property

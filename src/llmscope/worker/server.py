@@ -18,7 +18,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from typing import NoReturn
 
-from llmscope.core.memory import claim_process, return_freed_memory
+from llmscope.core.memory import claim_process, exit_quickly, return_freed_memory
 from llmscope.core.store import Store
 from llmscope.errors import NotCached, describe
 from llmscope.schema.results import Event, Partial, Progress
@@ -66,7 +66,7 @@ class Worker:
     def leave(self) -> NoReturn:
         if self._reachable():
             os.unlink(self._path)
-        os._exit(0)
+        exit_quickly(0)
 
     def _reachable(self) -> bool:
         try:

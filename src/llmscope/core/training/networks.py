@@ -7,7 +7,7 @@ import torch
 import transformers
 from safetensors import SafetensorError
 
-from llmscope.core import checkpoint, loading
+from llmscope.core import checkpoint, loading, placement
 from llmscope.core.files import Files
 from llmscope.core.network import Network
 from llmscope.core.saving import saved_whole
@@ -49,7 +49,7 @@ def copied(files: Files, device: str, tokens_per_step: int) -> Network:
         )
     advice = "Use a smaller model, or lower --batch or --window."
     _require_room(checkpoint.stored_numbers(files), None, tokens_per_step, device, advice)
-    network = loading.load_network(files, loading.plan(files, device, "float32"), lambda: None, stock=True)
+    network = loading.load_network(files, placement.plan(files, device, "float32"), lambda: None, stock=True)
     _require_room(network.module.num_parameters(), network.config, tokens_per_step, device, advice)
     network.module.requires_grad_(True)
     return network
@@ -59,7 +59,7 @@ def _require_room(parameters: int, config: Any, tokens_per_step: int, device: st
     """A low estimate: for each token, a step keeps two sets of logits and about 16 vectors in each block."""
     block = 16 * getattr(config, "hidden_size", 0)
     per_token = 2 * getattr(config, "vocab_size", 0) + block * getattr(config, "num_hidden_layers", 0)
-    needed, memory = BYTES_PER_PARAMETER * parameters + 4 * per_token * tokens_per_step, loading.memory_of(device)
+    needed, memory = BYTES_PER_PARAMETER * parameters + 4 * per_token * tokens_per_step, placement.memory_of(device)
     if needed > memory:
         raise Error(f"this training needs {needed / 1e9:,.1f} GB, and {device} has {memory / 1e9:,.1f} GB. {advice}")
 
