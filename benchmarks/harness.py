@@ -15,6 +15,7 @@ DATA = HERE / ".data"
 LLMSCOPE = Path(sys.executable).with_name("llmscope")
 PEERS = Path(os.environ.get("PEERS", HERE / ".peers")) / "bin"
 GPT2, PYTHIA = "openai-community/gpt2", "EleutherAI/pythia-70m"
+SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 # The peers get to skip their network requests, as llmscope does by itself.
 PEER_ENV = os.environ | {"HF_HUB_OFFLINE": "1", "PYTHONPATH": str(HERE)}
 
@@ -65,6 +66,14 @@ def data_file(name, text):
     DATA.mkdir(exist_ok=True)
     (DATA / name).write_text(text, encoding="utf-8")
     return DATA / name
+
+
+def other_models():
+    """Names and models. The largest is random, and takes 4.5 GB in .data."""
+    large = DATA / "llama-1b"
+    if not (large / "tokenizer.json").exists():
+        script("random_llama.py", SMOLLM2, large)()
+    return {"Pythia-70m": PYTHIA, "SmolLM2-135M": SMOLLM2, "a 1.1B Llama": large}
 
 
 def compare(job, peer_name, peer, llmscope, rounds=3):

@@ -100,3 +100,8 @@ def test_embeddings_are_rows_of_the_models_matrix(model):
     [row] = llmscope.embed("the", model=model)
     assert row["ids"] == stock.ids(model, " the")
     assert row["vector"] == stock.model(model).get_input_embeddings().weight[row["ids"][0]].tolist()
+
+
+def test_a_state_shaped_like_attention_is_not_taken_for_it(tiny_model):
+    with pytest.raises(llmscope.Error, match="no token-by-token attention"):
+        llmscope.attention("01234567", model=tiny_model("minimax"), layer=1)

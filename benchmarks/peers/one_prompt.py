@@ -7,7 +7,8 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 job, name, text = sys.argv[1:]
 tokenizer = AutoTokenizer.from_pretrained(name)
-model = AutoModelForCausalLM.from_pretrained(name, **{"attn_implementation": "eager"} if job == "attention" else {})
+attention = {"attn_implementation": "eager"} if job == "attention" else {}
+model = AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32, **attention)
 ids = tokenizer(text, return_tensors="pt").input_ids
 with torch.no_grad():
     if job == "logits":

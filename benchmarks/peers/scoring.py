@@ -32,7 +32,8 @@ def wordsprobability():
 
 
 def with_transformers(work):
-    tokenizer, model = AutoTokenizer.from_pretrained(name), AutoModelForCausalLM.from_pretrained(name)
+    tokenizer = AutoTokenizer.from_pretrained(name)
+    model = AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
     return lambda: work(model, lambda text: tokenizer(text, return_tensors="pt").input_ids)
 
 

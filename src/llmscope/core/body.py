@@ -81,7 +81,8 @@ class Body:
         def watch(layer: int) -> Callable[[nn.Module, Any, Any], Any]:
             def hook(_: nn.Module, inputs: Any, output: Any) -> Any:
                 for at, item in enumerate(output if isinstance(output, tuple | list) else ()):
-                    if at and isinstance(item, Tensor) and item.shape[2:] == (len(ids), len(ids)):
+                    square = at and isinstance(item, Tensor) and item.shape[2:] == (len(ids), len(ids))
+                    if square and not item.min() < 0:  # linear attention's state can have the same shape
                         if layer not in seen:
                             seen.add(layer)
                             see(layer, self.checked(item[0]))
