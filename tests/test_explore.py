@@ -10,7 +10,7 @@ import shlex
 import subprocess
 import threading
 import time
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from functools import wraps
 
 import psutil
@@ -23,10 +23,14 @@ from llmscope.cli.explorer.app import Explorer
 from llmscope.cli.explorer.dials import Dials
 from llmscope.cli.explorer.history import History, Prompt
 from llmscope.cli.explorer.keys import KEYS
+from llmscope.cli.explorer.panes import SELECTED
 from llmscope.cli.explorer.shell import quoted
 from llmscope.cli.explorer.state import State
+from llmscope.errors import Error
 from llmscope.schema.explore import Explore
 from llmscope.schema.requests import Input
+from llmscope.schema.results import Note
+from llmscope.views.escapes import visible
 from llmscope.worker.client import Client
 
 FRANCE = "The capital of France is"
@@ -39,13 +43,15 @@ def piloted(test):
 
 class User:
     def __init__(self, cli):
-        self.cli, self.asked = cli, []
+        self.cli, self.asked, self.failures = cli, [], []
         self.gate = threading.Event()  # while it is closed, the model seems slow
         self.gate.set()
 
     def transport(self, request, inputs, which):
         self.asked.append((getattr(request, "part", request.analysis), inputs[0].text))
         self.gate.wait()
+        if self.failures:
+            raise self.failures.pop()
         return Client(300, lambda: None)(request, inputs, which)
 
     @asynccontextmanager
@@ -57,12 +63,17 @@ class User:
             yield
 
     async def settle(self):
-        deadline = time.monotonic() + 120
-        await self.pilot.pause(0.01)
-        while self.gate.is_set() and self.state.wanted() and not self.app.problem:
-            assert time.monotonic() < deadline
+        """Until the screen stands still, with every answer in unless the gate is closed."""
+        deadline, before = time.monotonic() + 120, None
+        while (self.gate.is_set() and self.state.wanted()) or before != (before := self.screen):
+            assert time.monotonic() < deadline, self.screen
             await self.pilot.pause(0.01)
-        await self.pilot.pause(0.01)
+
+    async def burst(self, *keys):
+        """Keys that arrive together, as they do over a slow link."""
+        for key in keys:
+            self.app.post_message(events.Key(key, key if len(key) == 1 else None))
+        await self.settle()
 
     async def press(self, *keys):
         await self.pilot.press(*keys)
@@ -90,9 +101,8 @@ class User:
         return [json.loads(row) for row in done.stdout.splitlines()]
 
     def numbers(self, view, pattern):
-        """The first token and the numbers of each row of a pane's table."""
-        found = [match.groups() for row in self.pane(view) if (match := re.match(pattern, row))]
-        return [(token.replace("␣", " ").replace("↵", "\n"), *rest) for token, *rest in found]
+        """The pattern's groups in each row of a pane's table."""
+        return [match.groups() for row in self.pane(view) if (match := re.match(pattern, row))]
 
 
 @pytest.fixture
@@ -103,15 +113,20 @@ def user(cli, monkeypatch, gpt2):
     return User(cli)
 
 
+def label(row):
+    return visible(row["token"])
+
+
 def about(prob):
     """A probability, as near as two decimals of a percentage come."""
     return pytest.approx(100 * prob, abs=0.006)
 
 
 def assert_bars_are_the_commands(user):
-    shown = user.numbers("next", r" ?\d+  (\S+)(?: ✓)? +([\d.]+)%")
+    shown, rows = user.numbers("next", r" ?\d+  (\S+)(?: ✓)? +([\d.]+)%"), user.rows()
     assert len(shown) >= 6
-    assert [(token, float(prob)) for token, prob in shown] == [(r["token"], about(r["prob"])) for r in user.rows()]
+    assert [(token, float(prob)) for token, prob in shown] == [(label(row), about(row["prob"])) for row in rows]
+    assert float(re.search(r"entropy ([\d.]+)", user.screen)[1]) == pytest.approx(rows[0]["entropy"], abs=0.006)
 
 
 def assert_attention_is_the_commands(user):
@@ -119,26 +134,29 @@ def assert_attention_is_the_commands(user):
     rows = sorted(user.rows(), key=lambda row: -row["weight"])[: len(shown)]
     assert len(shown) >= 2
     assert [float(weight) for _, weight in shown] == [about(row["weight"]) for row in rows]
-    assert [int(key) for key, _ in shown] == [row["key_position"] for row in rows]
+    assert [int(key) for key, _ in shown] == [row["key"] for row in rows]
 
 
 @piloted
 async def test_typing_moves_the_bars_and_the_losses(user):
     async with user.exploring("The capital of France"):
         await user.press(*" is")
-        assert user.app.command == f"llmscope logits '{FRANCE}'".replace("logits", "logits -n 11")
+        assert re.fullmatch(rf"llmscope logits (--device \w+ )?'{FRANCE}'", user.app.command)
         assert user.app.command in user.screen
         assert re.search(r"␣the +8\.46%", user.screen)
         assert_bars_are_the_commands(user)
+        assert "c copy" not in user.screen  # here it would type a c
 
         await user.press("tab", "1", "left")
         losses = [row["loss"] for row in user.rows()]
         assert user.state.forecast.losses == [None, *(pytest.approx(loss, abs=1e-3) for loss in losses[1:])]
         assert f"␣France @3  id 4881  loss {losses[3]:.2f}" in user.screen
         colours = {span.text: span.style for span in user.app.panes["loss"].drawn.lines[1]}
-        assert colours["The"] == ""
+        assert (colours["The"], colours["␣France"]) == ("", SELECTED)
         assert "" != colours["␣of"] != colours["␣capital"]
         assert all(f"{key.shown} {key.word}" in user.screen for key in KEYS if key.word)
+        await user.press("c")
+        assert user.app.clipboard == user.app.command
 
 
 @piloted
@@ -151,7 +169,7 @@ async def test_dials_take_no_forward_pass(user):
         assert "-T 0.8 --top-k 10 --top-p 0.8" in user.app.command
         shown, rows = user.numbers("next", r"(\S+) +[\d.]+% +(cut|[\d.]+)"), user.rows()
         assert [(token, 0 if chance == "cut" else float(chance)) for token, chance in shown] == [
-            (row["token"], about(row["sampled_prob"])) for row in rows
+            (label(row), about(row["sampled_prob"])) for row in rows
         ]
         assert f"kept {sum(row['sampled_prob'] > 0 for row in rows)}" in user.screen
         assert len(user.asked) == asked
@@ -207,7 +225,7 @@ async def test_samples_are_those_of_generate_however_fast_the_keys_come(user, cl
         user.gate.set()
         await user.settle()
         [row] = cli.rows("generate", FRANCE, "--seed", 3, "-T", 0.9, "--top-k", 20, "--max-tokens", 4)
-        assert user.app.editor.text == FRANCE + row["text"]
+        assert user.app.editor.text == FRANCE + row["continuation"]
 
 
 @piloted
@@ -216,11 +234,11 @@ async def test_lens_and_neighbours(user):
         await user.press("tab", "4", "left")
         shown = user.numbers("lens", r" *\d+ +(\S+) +(\d+)%")
         best = [row for row in user.rows() if row["rank"] == 1]
-        assert shown == [(row["token"], f"{100 * row['prob']:.0f}") for row in best]
+        assert shown == [(label(row), f"{100 * row['prob']:.0f}") for row in best]
 
         await user.press("home", "right", "5")
         assert user.app.command.endswith("' cat'")
-        rows = [(row["token"], f"{row['cosine']:.4f}") for row in user.rows()]
+        rows = [(label(row), f"{row['cosine']:.4f}") for row in user.rows()]
         pattern = r" *\d+  (\S+) +\d+ +([\d.]+)"
         assert user.numbers("neighbors", pattern)[:10] == rows[:10]
         await user.press("pagedown")
@@ -243,7 +261,10 @@ async def test_the_screen_answers_while_the_model_is_busy_and_stale_prompts_are_
         user.gate.set()
         await user.settle()
         user.gate.clear()
-        await user.press(*" cat", "tab", "T", "question_mark")
+        await user.press("space")
+        while user.asked[-1] != ("forecast", "The "):
+            await user.settle()
+        await user.press(*"cat", "tab", "T", "question_mark")
         assert "Any key closes this" in user.screen
         await user.press("x")
         assert "T 1.1" in user.screen
@@ -251,6 +272,66 @@ async def test_the_screen_answers_while_the_model_is_busy_and_stale_prompts_are_
         await user.settle()
         assert [text for part, text in user.asked if part == "forecast"] == ["The", "The ", "The cat"]
         assert_bars_are_the_commands(user)
+
+
+@piloted
+async def test_keys_that_arrive_together_keep_their_order(user):
+    async with user.exploring("The capital of "):
+        await user.burst(*"Frx", "backspace", *"ace", "left", "left", "n", "end", *" is", "tab", "enter", "enter")
+        assert user.app.editor.text == f"{FRANCE} the capital"
+        await user.burst("question_mark", "q", "u", "tab", "!", "escape", "T")
+        assert user.app.editor.text == f"{FRANCE} the!"
+        assert "T 1.1" in user.screen
+
+
+@piloted
+async def test_a_question_that_failed_can_be_asked_again(user):
+    async with user.exploring(FRANCE[:-1]):
+        for keys in (["s"], ["tab", "4"]):
+            user.failures.append(Error("the worker ended."))
+            await user.press(*keys)
+            assert "the worker ended. ctrl+r asks again." in user.screen
+            await user.press("ctrl+r")
+            assert "worker" not in user.screen
+        assert re.search(r"␣the +8\.46%", user.screen)
+        assert "likeliest" in user.screen
+
+
+@piloted
+async def test_a_download_is_announced_only_while_it_lasts(user):
+    def downloading(request, inputs, which, usual=user.transport):
+        if not user.asked:
+            yield Note("download", "downloading the weights.")
+        yield from usual(request, inputs, which)
+
+    user.transport = downloading
+    user.gate.clear()
+    async with user.exploring(FRANCE):
+        while not user.asked:
+            await user.settle()
+        await user.settle()
+        assert "downloading" in user.screen
+        user.gate.set()
+        await user.settle()
+        assert "downloading" not in user.screen
+
+
+@piloted
+async def test_pasted_lines_survive_any_size_of_screen(user):
+    async with user.exploring(""):
+        assert "Type some text to begin" in user.screen
+        await user.press("tab", "s")
+        user.app.post_message(events.Paste("日本 😀\rtwo\r\nthree\nfour"))
+        await user.settle()
+        assert user.state.prompt.text == "日本 😀\ntwo\nthree\nfour"
+        assert user.pane("loss")[0].endswith("↑")
+        await user.press("tab", "left")
+        before = user.screen
+        for size in ((40, 10), (2, 1), (80, 24)):
+            await user.pilot.resize_terminal(*size)
+            await user.settle()
+        assert user.screen == before
+        assert_attention_is_the_commands(user)
 
 
 @piloted
@@ -309,7 +390,8 @@ async def test_a_chat_is_continued_within_its_template(user, cli, tiny_model):
     model = tiny_model(spaced=True, chat_template=template)
     async with user.exploring("the cat", model=model, chat=True):
         assert user.app.editor.text == "<s>[user] the cat</s>[bot]"
-        assert user.rows()[:5] == cli.rows("logits", "the cat", "-m", model, "--chat", "-n", 5)
+        chatted = cli.rows("logits", "the cat", "-m", model, "--chat", "-n", 5)
+        assert [row["logit"] for row in user.rows()[:5]] == [row["logit"] for row in chatted]
 
 
 @piloted
@@ -325,17 +407,17 @@ async def test_a_model_without_attention_has_the_other_panes(user, tiny_model):
     async with user.exploring("the cat", model=tiny_model("mamba")):
         await user.press("tab", "H", "m", "left", "m")
         assert "no token-by-token" in " ".join(" ".join(user.pane("attention")).split())
+        assert "asks again" not in user.screen
         await user.press("2")
         assert_bars_are_the_commands(user)
 
 
-def on_terminal(cli, *arguments, until):
+def on_terminal(cli, *arguments, until, **env):
     ours, theirs = pty.openpty()
-    env = {"TERM": "xterm-256color", "COLUMNS": "80", "LINES": "24"}
+    env |= {"TERM": "xterm-256color", "COLUMNS": "80", "LINES": "24"}
     process = cli.start("explore", *arguments, env=env, stdin=theirs, stdout=theirs, stderr=theirs)
     os.close(theirs)
-    read_until(ours, until)
-    return process, ours
+    return process, ours, read_until(ours, until)
 
 
 def read_until(terminal, text):
@@ -343,10 +425,11 @@ def read_until(terminal, text):
     while text not in written:
         assert select.select([terminal], [], [], 120)[0], written
         written += os.read(terminal, 65536)
+    return written
 
 
 def test_the_real_command_leaves_torch_to_the_worker_and_prints_its_last_view(cli, gpt2):
-    process, terminal = on_terminal(cli, FRANCE, "-T", 0.5, until=b"weight")
+    process, terminal, _ = on_terminal(cli, FRANCE, "-T", 0.5, until=b"weight")
     assert not any("libtorch" in each.path for each in psutil.Process(process.pid).memory_maps())
     os.write(terminal, b"\x11")
     read_until(terminal, f"'{FRANCE}'\r\n".encode())
@@ -354,8 +437,22 @@ def test_the_real_command_leaves_torch_to_the_worker_and_prints_its_last_view(cl
     os.close(terminal)
 
 
+def test_no_color_leaves_the_terminals_own_colours_and_ctrl_c_prints_nothing(cli, gpt2):
+    process, terminal, written = on_terminal(cli, FRANCE, until=b"weight", NO_COLOR="1")
+    codes = {int(code) for each in re.findall(rb"\x1b\[([\d;]+)m", written) for code in each.split(b";")}
+    assert codes <= {*range(10), 39, 49}
+    assert "░".encode() in written
+    os.write(terminal, b"\x03")
+    last = read_until(terminal, b"\x1b[?1049l").partition(b"\x1b[?1049l")[2]  # the ordinary screen is back
+    assert process.wait() == 130
+    with suppress(OSError):  # how Linux reports the end
+        last += os.read(terminal, 65536)
+    assert b"llmscope" not in last
+    os.close(terminal)
+
+
 def test_a_model_that_cannot_be_opened_is_an_error(cli):
-    process, terminal = on_terminal(cli, "-m", "gpt-4o", until=b"not public")
+    process, terminal, _ = on_terminal(cli, "-m", "gpt-4o", until=b"not public")
     assert process.wait() == 2
     os.close(terminal)
 

@@ -9,6 +9,7 @@ import struct
 import subprocess
 import termios
 import time
+from contextlib import closing
 
 import pyte
 from harness import GPT2, LLMSCOPE, duration, report
@@ -17,7 +18,8 @@ PROMPT = (
     "The old lighthouse keeper climbed the stairs every night to light the lamp, "
     "and when the storm came in from the sea he knew that the big ships would"
 )
-COLUMNS, ROWS = 80, 24
+TYPED = b" turn back to port"  # a key at a time: no prompt comes twice, and none is shorter than 30 tokens
+SIZES = ((80, 24), (140, 45))  # the second has room for the lens and the neighbours too
 QUIET = 0.4  # seconds without output after which a picture is taken as finished
 BUSY = ("─ …", "Loading")  # what the screen says while it waits for the model
 PATIENCE = 40  # seconds
@@ -25,15 +27,15 @@ ROUNDS = 10
 
 
 class Terminal:
-    def __init__(self):
+    def __init__(self, columns, rows):
         self._ours, theirs = pty.openpty()
-        fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("HHHH", ROWS, COLUMNS, 0, 0))
-        size = {"COLUMNS": str(COLUMNS), "LINES": str(ROWS)}
+        fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("HHHH", rows, columns, 0, 0))
+        size = {"COLUMNS": str(columns), "LINES": str(rows)}
         env = os.environ | size | {"TERM": "xterm-256color", "COLORTERM": "truecolor", "NO_COLOR": ""}
         command = [LLMSCOPE, "explore", PROMPT, "-m", GPT2]
         self._process = subprocess.Popen(command, stdin=theirs, stdout=theirs, stderr=theirs, env=env)
         os.close(theirs)
-        self._screen = pyte.Screen(COLUMNS, ROWS)
+        self._screen = pyte.Screen(columns, rows)
         self._stream = pyte.ByteStream(self._screen)
 
     def press(self, keys):
@@ -63,24 +65,32 @@ def finished(frames, part=list):
 
 def tokens_and_bars(screen):
     first = next(row for row, text in enumerate(screen) if "Next token" in text)
-    return screen[:first] + [text[: COLUMNS // 2] for text in screen[first:]]
+    last = next(row for row, text in enumerate(screen) if text.startswith(" entropy"))
+    return screen[:first] + [text[: len(screen[0]) // 2] for text in screen[first : last + 1]]
+
+
+def measure(terminal):
+    """Each job's target in milliseconds, and its times in seconds."""
+
+    def repeated(key):
+        return [finished(terminal.press(key)) for _ in range(ROUNDS)]
+
+    while "30 tokens" not in terminal.press(b"")[-1][1][0]:
+        pass
+    edits = [terminal.press(bytes([key])) for key in TYPED]
+    yield "an edit: tokens, loss and bars", 150, [finished(frames, tokens_and_bars) for frames in edits]
+    yield "an edit: every pane", 150, list(map(finished, edits))
+    terminal.press(b"\t")
+    yield "another head", 50, repeated(b"H")
+    terminal.press(b"p")  # top-p sorts the whole vocabulary at every temperature
+    yield "another temperature, under top-p", 50, repeated(b"T")
 
 
 def run():
-    terminal = Terminal()
-    try:
-        while "30 tokens" not in terminal.press(b"")[-1][1][0]:
-            pass
-        edits = [terminal.press(key) for _ in range(ROUNDS) for key in (b"\x7f", b"d")]
-        terminal.press(b"\t")
-        jobs = {
-            "an edit: tokens, loss and bars": (150, [finished(frames, tokens_and_bars) for frames in edits]),
-            "an edit: attention too": (150, list(map(finished, edits))),
-            "another head": (50, [finished(terminal.press(b"H")) for _ in range(ROUNDS)]),
-            "another temperature": (50, [finished(terminal.press(b"T")) for _ in range(ROUNDS)]),
-        }
-    finally:
-        terminal.close()
-    for job, (target, times) in jobs.items():
-        median = statistics.median(times)
-        report(f"`explore`, {job}", "the target", f"{target} ms", duration(median), f"{target / 1000 / median:.1f}×")
+    for columns, rows in SIZES:
+        with closing(Terminal(columns, rows)) as terminal:
+            for job, target, times in measure(terminal):
+                median = statistics.median(times)
+                took = f"{duration(median)} (slowest {duration(max(times))})"
+                ratio = f"{target / 1000 / median:.1f}×"
+                report(f"`explore` at {columns}×{rows}, {job}", "the target", f"{target} ms", took, ratio)

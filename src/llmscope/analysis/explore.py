@@ -8,10 +8,10 @@ from llmscope.analysis.job import Job
 from llmscope.analysis.neighbors import Query, nearest
 from llmscope.core.prompts import Prompter, word_ids
 from llmscope.core.sampling import Distribution
-from llmscope.errors import BadInput, Error
+from llmscope.errors import BadInput
 from llmscope.schema.explore import MOST_TOKENS, MOST_WEIGHTS, NEIGHBORS, Explore, Forecast, Gaze, LayerWeights, Opened
 from llmscope.schema.requests import Input
-from llmscope.schema.results import Event, Floats, Progress, Tokens
+from llmscope.schema.results import Event, Failure, Floats, Progress, Tokens
 from llmscope.schema.vectors import Subject, Term
 
 if TYPE_CHECKING:
@@ -73,7 +73,7 @@ def _forecast(network: "Network", item: Input, tokens: Tokens) -> Generator[Prog
     return Forecast(input=item.number, tokens=tokens, losses=losses, logits=Floats.of(next(rows)))
 
 
-def _gaze(network: "Network", item: Input, tokens: Tokens, position: int) -> Gaze:
+def _gaze(network: "Network", item: Input, tokens: Tokens, position: int) -> Gaze | Failure:
     layers: list[LayerWeights] = []
     queries = slice(0, 0)
 
@@ -87,7 +87,7 @@ def _gaze(network: "Network", item: Input, tokens: Tokens, position: int) -> Gaz
 
     network.attend(tokens.ids, see)
     if not layers:
-        raise Error(f"{network.name} has no token-by-token attention to show.")
+        return Failure(item.number, f"{network.name} has no token-by-token attention to show.")
     return Gaze(input=item.number, tokens=tokens, first=queries.start, layers=layers)
 
 

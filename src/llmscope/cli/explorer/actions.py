@@ -20,7 +20,7 @@ class Actions:
     def __init__(self, state: State) -> None:
         self.state = state
         self._waiting: deque[Action] = deque()
-        self._expected: list[int] | None = None  # the prompt's ids, if the token just appended stays whole
+        self._expected: list[int] | None = None  # the last two ids, if the token just appended stays whole
 
     def do(self, action: Action, at_once: bool = False) -> None:
         """An action on tokens or candidates waits for those of the present prompt, and keeps its turn."""
@@ -36,8 +36,10 @@ class Actions:
         if topic in state.replies and state.is_current(topic):
             return  # it was asked before an undo or a step back
         state.receive(reply)
-        if topic == "forecast" and state.is_current(topic):
-            if self._expected and state.forecast and state.forecast.tokens.ids[-2:] != self._expected[-2:]:
+        if topic == "model":
+            state.message = ""  # any download is over
+        elif topic == "forecast" and state.is_current(topic):
+            if self._expected and state.forecast and state.forecast.tokens.ids[-2:] != self._expected:
                 state.message = "As text, that is cut into other tokens than the one appended."
             self._expected = None
         elif topic == "link" and state.linking and state.is_current(topic):
@@ -93,7 +95,7 @@ class Actions:
         unfinished, _ = decoder.getstate()
         state.history.append(id, Prompt(text, (*tail, id)) if unfinished else Prompt(text + added))
         self._prompt_changed()
-        self._expected = [*forecast.tokens.ids, id]
+        self._expected = [forecast.tokens.ids[-1], id]
         chance = distribution.sampled[id] if verb == "Sampled" else distribution.probs[id]
         state.message = f"{verb} {name}: rank {distribution.rank(id):,}, {percent(float(chance))}."
 

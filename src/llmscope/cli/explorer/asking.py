@@ -24,16 +24,17 @@ class Reply(NamedTuple):
     result: Result | None
     problem: str = ""  # why there is no result
     notes: tuple[str, ...] = ()
+    broke: bool = False  # the problem is not with the text, so asking again may help
 
 
 class Asker:
     """Asks one question at a time. One that is replaced before it is asked never is, and a long one is broken off.
 
-    `on_reply` and `on_note` are called on the asking thread.
+    `tell` is called on the asking thread, with each reply and with notes while the model is opened.
     """
 
-    def __init__(self, transport: Transport, on_reply: Callable[[Reply], object], on_note: Callable[[str], object]):
-        self._transport, self._on_reply, self._on_note = transport, on_reply, on_note
+    def __init__(self, transport: Transport, tell: Callable[[Reply | str], object]) -> None:
+        self._transport, self._tell = transport, tell
         self._wanted: Question | None = None
         self._fresh = self._closed = False
         self._changed = threading.Condition()
@@ -66,7 +67,7 @@ class Asker:
             if question is None:
                 return
             if reply := self._ask(question):
-                self._on_reply(reply)
+                self._tell(reply)
 
     def _ask(self, question: Question) -> Reply | None:
         result, problem, notes = None, "", []
@@ -79,9 +80,9 @@ class Asker:
                 elif isinstance(event, Note):
                     notes.append(event.text)
                     if question.topic == "model":  # a download is announced before it starts
-                        self._on_note(event.text)
+                        self._tell(event.text)
                 elif isinstance(event, Advanced) and result is None and question != self._wanted:
                     return None  # hanging up cancels the work
         except Exception as error:
-            problem = describe(error)
+            return Reply(question, None, describe(error), broke=True)
         return Reply(question, result, problem, tuple(notes))

@@ -1,12 +1,11 @@
 """What stands around the views: headings, the message, the command and the keys."""
 
+import re
 from collections.abc import Sequence
 
-from rich.cells import chop_cells
-
-from llmscope.cli.explorer.actions import UNFINISHED, Action
-from llmscope.cli.explorer.keys import BY_NAME, KEYS, VIEWS, Key
-from llmscope.cli.explorer.panes import Drawn, Target
+from llmscope.cli.explorer.actions import UNFINISHED
+from llmscope.cli.explorer.keys import BY_NAME, EDITING_KEYS, KEYS, VIEWS, Key
+from llmscope.cli.explorer.panes import Drawn, Target, problem
 from llmscope.cli.explorer.state import SIDES, State, View
 from llmscope.views import escapes
 from llmscope.views.drawing.lines import (
@@ -18,6 +17,7 @@ from llmscope.views.drawing.lines import (
     Span,
     clipped,
     faint,
+    flowed,
     line,
     padded,
     prose,
@@ -30,13 +30,13 @@ PROBLEM = "bold #e5484d"
 COPY = line("  ", Span("c", MARKED), faint(" copy"))
 
 
-def prompt_heading(state: State, editing: bool, width: int) -> Line:
+def prompt_heading(state: State, width: int) -> Line:
     facts = [escapes.printable(state.request.models[0].rstrip("/").rpartition("/")[2])]
     if state.forecast:
         facts.append(counted(len(state.forecast.tokens), "token"))
     if branch := state.history.branch():
         facts.append("branch {} of {}".format(*branch))
-    return _ruled([Span("Prompt", CURRENT if editing else STRONG)], " · ".join(facts), width)
+    return _ruled([Span("Prompt", CURRENT if state.editing else STRONG)], " · ".join(facts), width)
 
 
 def pane_heading(view: View, state: State, width: int, more: str) -> Drawn:
@@ -45,7 +45,7 @@ def pane_heading(view: View, state: State, width: int, more: str) -> Drawn:
     targets = []
     for each in SIDES if view in SIDES and not state.all_sides else (view,):
         title, left = VIEWS[each], width_of(titles)
-        go: Action = BY_NAME[title[0]].actions[title[0]]
+        go = BY_NAME[title[0]].actions[title[0]]
         targets.append(Target(0, range(left, left + len(title)), go))
         titles += line(Span(title, CURRENT if each == state.view else STRONG if each == view else FAINT), "  ")
     current = state.is_current("forecast" if view == "loss" or view == "next" else view)
@@ -58,14 +58,25 @@ def _ruled(title: Line, right: str, width: int) -> Line:
     return clipped(line(title, faint((rule + ending).rstrip())), width)
 
 
-def message(state: State, width: int) -> list[Line]:
-    """The most pressing thing that there is to say, in a line or two."""
+def foot(state: State, command: str | None, width: int, command_rows: int) -> list[Line]:
+    """It keeps its height as it changes, so that the panes keep theirs."""
+    said, keys = _message(state, width)[:3] or [[]], _key_list(KEYS, width)
+    if command:
+        said += _command(command, [] if state.editing else COPY, width, command_rows)
+    elif state.forecast and state.wanted() is None:
+        said.append([faint("No command gives this view.")])
+    listed = _key_list(EDITING_KEYS, width) if state.editing else keys
+    gap = 1 + command_rows + len(keys) - len(said + listed)
+    return [*said, *[[]] * gap, *listed]
+
+
+def _message(state: State, width: int) -> list[Line]:
+    """The most pressing thing that there is to say."""
     reply, forecast = state.replies.get("forecast"), state.forecast
-    style = ""
     if not state.opened:
         said = state.message or f"Loading {state.request.models[0]}…"
     elif reply and reply.problem:
-        said, style = reply.problem, PROBLEM if state.prompt.text else ""
+        return problem(reply, width, PROBLEM if reply.question.input.text or reply.broke else "")
     elif state.linking:
         said = "Looking for the head…"
     elif state.marked is not None and forecast:
@@ -73,27 +84,27 @@ def message(state: State, width: int) -> list[Line]:
     elif state.prompt.tail:
         said = state.message or UNFINISHED
     else:
-        said = state.message or next(iter(reply.notes if reply else ()), "")
-    return prose(escapes.printable(said), width, style)[:3] or [[]]
+        said = state.message or (f"note: {reply.notes[0]}" if reply and reply.notes else "")
+    return prose(escapes.printable(said), width, "")
 
 
-def command(written: str | None, width: int, height: int) -> list[Line]:
-    if written is None:
-        return [[faint("No command gives this view.")]]
-    room = width - 2
-    parts = chop_cells(written[: 2 * room * height] + " " * width_of(COPY), room)
-    lines = [line(faint("  " if nth else "$ "), part.rstrip()) for nth, part in enumerate(parts[:height])]
-    last = line(lines[-1], " " * room * (len(parts) > height))  # too long, so that it gets an ellipsis
-    return [*lines[:-1], padded(clipped(last, width - width_of(COPY)), width - width_of(COPY)) + COPY]
+def _command(command: str, hint: Line, width: int, height: int) -> list[Line]:
+    room = max(2, width - 2 - width_of(COPY))
+    words = re.findall("[^ ]+ ?| ", command[: 2 * room * (height + 1)])
+    rows = list(flowed(map(Span, words), room))
+    if len(rows) > height:
+        rows[height - 1 :] = [clipped(line(*rows[height - 1 :]), room)]
+    rows[-1] = padded(rows[-1], room) + hint
+    return [line(faint("  " if nth else "$ "), row) for nth, row in enumerate(rows)]
 
 
-def key_list(keys: Sequence[Key], width: int) -> list[Line]:
+def _key_list(keys: Sequence[Key], width: int) -> list[Line]:
     lines: list[Line] = [[]]
     for entry in (line(Span(key.shown, MARKED), faint(f" {key.word}")) for key in keys if key.word):
         if lines[-1] and width_of(lines[-1] + entry) + 2 > width:
             lines.append([])
         lines[-1] += line("  " if lines[-1] else "", entry)
-    return lines
+    return _key_list(keys, 78) if len(lines) > 1 and width > 78 else lines  # two even lines
 
 
 def help_page(width: int) -> list[Line]:

@@ -90,6 +90,7 @@ KEYS = (
         },
     ),
     Key("c", "", "Copy the command. It is also printed when you leave."),
+    Key("ctrl+r", "", "Ask the model again, after a failure."),
     Key("tab", "edit", "Into the prompt, and out again."),
     Key("?", "help", "This list."),
     Key("q", "quit", "Leave; ctrl+q works in the prompt too."),

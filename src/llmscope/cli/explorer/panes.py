@@ -5,6 +5,7 @@ from itertools import dropwhile, takewhile
 from typing import NamedTuple
 
 from llmscope.cli.explorer.actions import UNFINISHED, Action, Actions
+from llmscope.cli.explorer.asking import Reply
 from llmscope.cli.explorer.state import Side, State, View
 from llmscope.schema.embed import Embed
 from llmscope.schema.lens import Lensed
@@ -35,7 +36,7 @@ from llmscope.views.drawing.tokens import heated, paragraphs
 from llmscope.views.pictures import picture_for
 from llmscope.views.pictures.loss import HOTTEST
 
-SELECTED = "bold reverse"
+SELECTED = f"{MARKED} reverse"  # a colour that is not on the scale
 NEARBY = 400  # tokens on each side of the selected one that are laid out
 
 
@@ -54,6 +55,10 @@ class Drawn(NamedTuple):
     last_rank: int = 0  # of the candidates
     more: str = ""  # arrows towards rows that there is no room for
 
+    def under(self, top: "Drawn") -> "Drawn":
+        moved = [target._replace(row=target.row + len(top.lines)) for target in self.targets]
+        return self._replace(lines=top.lines + self.lines, targets=top.targets + moved)
+
 
 def draw(view: View, state: State, canvas: Canvas, height: int) -> Drawn:
     if not state.forecast:
@@ -61,14 +66,18 @@ def draw(view: View, state: State, canvas: Canvas, height: int) -> Drawn:
     if view == "lens" and state.prompt.tail:
         return Drawn(prose(UNFINISHED, canvas.width))
     if view != "loss" and view != "next" and (reply := state.replies.get(view)) and reply.problem:
-        return Drawn(prose(escapes.printable(reply.problem), canvas.width))
+        return Drawn(problem(reply, canvas.width, FAINT))
     return _PANES[view](state, canvas, height)
+
+
+def problem(reply: Reply, width: int, style: str) -> list[Line]:
+    return prose(escapes.printable(reply.problem) + " ctrl+r asks again." * reply.broke, width, style)
 
 
 def _loss(state: State, canvas: Canvas, height: int) -> Drawn:
     forecast, at, scale = state.forecast, state.position, Scale(canvas, 0, HOTTEST)
     assert forecast
-    drawn = _lit(state, forecast.tokens.pieces, forecast.losses, scale, canvas, height - 1)
+    drawn = _lit(state, forecast.tokens.pieces, forecast.losses, at, scale, canvas, height - 1)
     facts = line(
         _named(forecast.tokens.pieces, at),
         faint(f"  id {forecast.tokens.ids[at]}  loss "),
@@ -87,13 +96,13 @@ def _next(state: State, canvas: Canvas, height: int) -> Drawn:
     filtered, best = bool(dials.filters), distribution.sampled[distribution.best]
     taken = state.history.taken if state.is_current("forecast") else set()
     styles = [FAINT if filtered and not chance else "" for chance in sampled]
-    ranks = range(first, first + len(ids))
+    ranks, picked = range(first, first + len(ids)), None if state.editing else state.candidate
 
     def column(cells: Iterator[str]) -> list[Span]:
         return list(map(Span, cells, styles))
 
     def name(rank: int, id: int, style: str) -> Line:
-        label = Span(escapes.token(opened.pieces[id]), SELECTED if rank == state.candidate else style)
+        label = Span(escapes.token(opened.pieces[id]), SELECTED if rank == picked else style)
         return line(label, Span(" ✓" * (id in taken), MARKED))
 
     lengths = [(chance or prob) / best for prob, chance in zip(probs, sampled, strict=True)]
@@ -113,7 +122,7 @@ def _next(state: State, canvas: Canvas, height: int) -> Drawn:
         facts += line(faint("  kept "), f"{distribution.kept_count:,}")
 
     def clicked(rank: int) -> Action:
-        return Actions.append if rank == state.candidate else lambda do: do.highlight(rank)
+        return Actions.append if rank == picked else lambda do: do.highlight(rank)
 
     targets = [Target(2 + rank - first, range(canvas.width), clicked(rank)) for rank in ranks]
     return Drawn([line(*shown), *table(columns, canvas.width), facts], targets, ranks.stop)
@@ -128,7 +137,7 @@ def _attention(state: State, canvas: Canvas, height: int) -> Drawn:
     weights, pieces = gaze.row(state.layer, state.head, at), gaze.tokens.pieces
     scale = Scale(canvas, 0, max(weights))
     unseen = [None] * (len(pieces) - len(weights))
-    lit = _lit(state, pieces, [*weights, *unseen], scale, canvas, max(1, (height - 2) // 2), at)
+    lit = _lit(state, pieces, [*weights, *unseen], at, scale, canvas, max(1, (height - 2) // 2))
     heaviest = sorted(range(len(weights)), key=lambda key: -weights[key])
     columns = [
         Column("@", [faint(str(key)) for key in heaviest], spare=2),
@@ -139,9 +148,9 @@ def _attention(state: State, canvas: Canvas, height: int) -> Drawn:
     place = line(
         faint("layer "), strong(str(gaze.layers[state.layer].layer)), faint("  head "), strong(str(state.head))
     )
-    lines = [line(place, faint("  from "), _named(pieces, at)), *lit.lines, scale.legend("0", percent(scale.high))]
-    rows, more = _scrolled(state, "attention", list(table(columns, canvas.width)), height - len(lines))
-    return Drawn([*lines, *rows], [target._replace(row=target.row + 1) for target in lit.targets], more=more)
+    lit = lit.under(Drawn([line(place, faint("  from "), _named(pieces, at))]))
+    rows, more = _scrolled(state, "attention", list(table(columns, canvas.width)), height - len(lit.lines) - 1)
+    return Drawn([scale.legend("0", percent(scale.high)), *rows], more=more).under(lit)
 
 
 def _lens(state: State, canvas: Canvas, height: int) -> Drawn:
@@ -179,28 +188,32 @@ def _scrolled(
     origin = hidden if from_end else 0
     first = max(0, min(origin + state.scrolled.get(side, 0), hidden))
     state.scrolled[side] = first - origin
-    return [titles, *body[first : first + room]], "↑" * (first > 0) + "↓" * (first < hidden)
+    return [titles, *body[first : first + room]], _arrows(first, hidden)
+
+
+def _arrows(first: int, hidden: int) -> str:
+    return "↑" * (first > 0) + "↓" * (first < hidden)
 
 
 def _lit(
     state: State,
     pieces: list[bytes],
     values: list[float | None],
+    selected: int,
     scale: Scale,
     canvas: Canvas,
     height: int,
-    selected: int | None = None,
 ) -> Drawn:
     """The tokens on their values' colours: as many lines as fit, around the selected one."""
-    selected = state.position if selected is None else selected
     start = max(0, (selected // NEARBY - 1) * NEARBY)  # in jumps, so that lines do not shift with every key
     near = slice(start, start + 3 * NEARBY)
     labels = [plain(clipped(line(escapes.token(piece)), canvas.width - 1)) for piece in pieces[near]]
     spans = heated(labels, values[near], scale, canvas)
-    for at, extra in ((state.marked, "bold underline"), (selected, SELECTED)):
-        if at is not None and 0 <= at - start < len(spans):
-            span = spans[at - start]
-            spans[at - start] = Span(span.text, f"{span.style} {extra}".strip())
+    if not state.editing:  # while typing, the last token's own colour is what one watches
+        [bare] = heated([labels[selected - start]], [None], scale, canvas)
+        spans[selected - start] = Span(bare.text, SELECTED)
+    if state.marked is not None and 0 <= (at := state.marked - start) < len(spans):
+        spans[at] = Span(spans[at].text, f"{spans[at].style} bold underline")
 
     lines, targets, position, selected_row = list(paragraphs(spans, canvas)), [], start, 0
     for row, each in enumerate(lines):
@@ -211,7 +224,7 @@ def _lit(
             position += 1
     top = max(0, min(selected_row - height + 1 + (height > 2), len(lines) - height))
     visible = [target._replace(row=target.row - top) for target in targets if top <= target.row < top + height]
-    return Drawn(lines[top : top + height], visible)
+    return Drawn(lines[top : top + height], visible, more=_arrows(top, len(lines) - height))
 
 
 def _token_target(row: int, columns: range, position: int) -> Target:

@@ -30,6 +30,7 @@ class State:
         self.view: View = "next"  # the one whose command is shown
         self.side: Side = "attention"
         self.all_sides = False  # whether the screen has room for them all
+        self.editing = True  # whether keys go to the prompt
         self.selected: int | None = None  # None follows the last token
         self.marked: int | None = None
         self.linking: tuple[int, int] | None = None  # a query and a key whose head is being looked for
@@ -110,6 +111,10 @@ class State:
             self.history = History(reply.result.text)
         if reply.question.topic == "forecast":
             self._gaze_centre = self.position
+
+    def forget_failures(self) -> None:
+        """So that their questions are asked again."""
+        self.replies = {topic: reply for topic, reply in self.replies.items() if not reply.broke}
 
     def _question(self, topic: Topic) -> Question | None:
         """None: there is nothing to ask."""

@@ -3,13 +3,10 @@
 from rich.segment import Segment
 from rich.style import Style
 from textual import events
-from textual.app import ComposeResult
 from textual.message import Message
-from textual.screen import ModalScreen
 from textual.strip import Strip
 from textual.widget import Widget
 
-from llmscope.cli.explorer import frame
 from llmscope.cli.explorer.actions import Action
 from llmscope.cli.explorer.panes import Drawn
 from llmscope.cli.explorer.state import View
@@ -63,18 +60,3 @@ class Lines(Widget):
     def _wheel(self, rows: int) -> None:
         if view := self._view:
             self.post_message(self.Clicked(lambda do: do.scroll(view, rows)))
-
-
-class Help(ModalScreen[None]):
-    def compose(self) -> ComposeResult:
-        yield Lines("help")
-
-    def on_mount(self) -> None:
-        self.query_one(Lines).show(Drawn(frame.help_page(self.app.size.width - 2)))
-
-    def on_key(self, event: events.Key) -> None:
-        event.stop()
-        self.dismiss()
-
-    def on_click(self) -> None:
-        self.dismiss()
