@@ -64,8 +64,10 @@ def finished(frames, part=list):
 
 
 def tokens_and_bars(screen):
-    first = next(row for row, text in enumerate(screen) if "Next token" in text)
-    last = next(row for row, text in enumerate(screen) if text.startswith(" entropy"))
+    first, last = (
+        next((row for row, text in enumerate(screen) if text.startswith(mark)), 0)  # a half-drawn screen may lack it
+        for mark in (" 2 Next token", " entropy")
+    )
     return screen[:first] + [text[: len(screen[0]) // 2] for text in screen[first : last + 1]]
 
 
