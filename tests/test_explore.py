@@ -197,6 +197,19 @@ async def test_attention_follows_clicks_arrows_heads_and_links(user, cli):
 
 
 @piloted
+async def test_typing_computes_attention_only_up_to_the_layer_on_screen(user):
+    async with user.exploring(CAT):
+        await user.burst("tab", "L", "tab", *" It")
+        assert len(user.state.gaze.layers) == 2
+        typed = user.pane("attention")
+        await user.burst("tab", "l", "l", "tab")  # before the other layers have come
+        assert "--layer 11 --head 0 --from @12" in user.app.command
+        assert_attention_is_the_commands(user)
+        await user.burst("tab", "L", "L", "tab")
+        assert user.pane("attention") == typed
+
+
+@piloted
 async def test_appending_undoing_and_branching(user):
     async with user.exploring(FRANCE):
         await user.press("tab", "enter", "enter")
@@ -287,12 +300,13 @@ async def test_keys_that_arrive_together_keep_their_order(user):
 @piloted
 async def test_a_question_that_failed_can_be_asked_again(user):
     async with user.exploring(FRANCE[:-1]):
-        for keys in (["s"], ["tab", "4"]):
+        for key in "s4":
             user.failures.append(Error("the worker ended."))
-            await user.press(*keys)
+            await user.press(key)
             assert "the worker ended. ctrl+r asks again." in user.screen
             await user.press("ctrl+r")
             assert "worker" not in user.screen
+            await user.press("escape")
         assert re.search(r"␣the +8\.46%", user.screen)
         assert "likeliest" in user.screen
 

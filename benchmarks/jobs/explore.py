@@ -18,7 +18,7 @@ PROMPT = (
     "The old lighthouse keeper climbed the stairs every night to light the lamp, "
     "and when the storm came in from the sea he knew that the big ships would"
 )
-TYPED = b" turn back to port"  # a key at a time: no prompt comes twice, and none is shorter than 30 tokens
+TYPED = b" turn back to port"  # a key at a time: a new prompt each time, of 30 tokens or a few more
 SIZES = ((80, 24), (140, 45))  # the second has room for the lens and the neighbours too
 QUIET = 0.4  # seconds without output after which a picture is taken as finished
 BUSY = ("─ …", "Loading")  # what the screen says while it waits for the model
@@ -81,7 +81,9 @@ def measure(terminal):
         pass
     edits = [terminal.press(bytes([key])) for key in TYPED]
     yield "an edit: tokens, loss and bars", 150, [finished(frames, tokens_and_bars) for frames in edits]
-    yield "an edit: every pane", 150, list(map(finished, edits))
+    yield "an edit: every pane, at the first layer", 150, list(map(finished, edits))
+    terminal.press(b"\tl\t")
+    yield "an edit: every pane, at the last layer", 150, repeated(b"\x7f")
     terminal.press(b"\t")
     yield "another head", 50, repeated(b"H")
     terminal.press(b"p")  # top-p sorts the whole vocabulary at every temperature

@@ -31,7 +31,7 @@ def run(job: Job, request: Explore) -> Iterator[Event]:
         return
     for item, tokens in job.each(lambda item: _read(job, prompter, request, item)):
         if request.part == "attention":
-            yield _gaze(network, item, tokens, request.position)
+            yield _gaze(network, item, tokens, request.position, request.last)
         else:
             yield (yield from _forecast(network, item, tokens))
 
@@ -73,7 +73,7 @@ def _forecast(network: "Network", item: Input, tokens: Tokens) -> Generator[Prog
     return Forecast(input=item.number, tokens=tokens, losses=losses, logits=Floats.of(next(rows)))
 
 
-def _gaze(network: "Network", item: Input, tokens: Tokens, position: int) -> Gaze | Failure:
+def _gaze(network: "Network", item: Input, tokens: Tokens, position: int, last: int | None) -> Gaze | Failure:
     layers: list[LayerWeights] = []
     queries = slice(0, 0)
 
@@ -85,7 +85,7 @@ def _gaze(network: "Network", item: Input, tokens: Tokens, position: int) -> Gaz
             queries = slice(first, first + count)
         layers.append(LayerWeights(layer, Floats.of(weights[:, queries].cpu().numpy())))
 
-    network.attend(tokens.ids, see)
+    network.attend(tokens.ids, see, last)
     if not layers:
         return Failure(item.number, f"{network.name} has no token-by-token attention to show.")
     return Gaze(input=item.number, tokens=tokens, first=queries.start, layers=layers)

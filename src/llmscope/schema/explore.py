@@ -58,4 +58,5 @@ class Explore(TextRequest, kw_only=True):
     part: Literal["model", "forecast", "attention", "neighbors"] = "model"
     tail: tuple[int, ...] = ()  # tokens after the text, which stop within a character
     position: int = 0  # a token whose attention is wanted
+    last: int | None = None  # the layer at which that pass stops; None for all of them
     token: int = 0  # the id whose neighbours are wanted

@@ -141,9 +141,9 @@ class Actions:
     def step_head(self, layers: int, heads: int) -> None:
         state = self.state
         state.show("attention")
-        if gaze := state.gaze:
-            state.layer = (state.layer + layers) % len(gaze.layers)
-            state.head = (state.head + heads) % gaze.layers[state.layer].weights.shape[0]
+        if state.heads:
+            state.layer = (state.layer + layers) % len(state.heads)
+            state.head = (state.head + heads) % state.heads[state.layer]
 
     def mark(self) -> None:
         """Mark the selected token; with another one marked already, look for the head that links the two."""

@@ -35,12 +35,14 @@ class State:
         self.marked: int | None = None
         self.linking: tuple[int, int] | None = None  # a query and a key whose head is being looked for
         self.layer = self.head = 0  # `layer` counts only the layers that attend
+        self.heads: list[int] = []  # how many each of those has
         self.candidate = 0  # the highlighted rank, from 0
         self.scrolled: dict[View, int] = {}
         self.message = ""
         self.replies: dict[Topic, Reply] = {}  # the last on each topic, perhaps about an earlier prompt
         self._opening = Question("model", request, first)
         self._gaze_centre = 0
+        self._gaze_last: int | None = None
         self._distribution: tuple[Forecast, Dials, Distribution] | None = None
 
     @property
@@ -57,7 +59,8 @@ class State:
 
     @property
     def gaze(self) -> Gaze | None:
-        return self.result("attention", Gaze)
+        gaze = self.result("attention", Gaze)
+        return gaze if gaze and self.layer < len(gaze.layers) else None
 
     @property
     def position(self) -> int:
@@ -99,6 +102,8 @@ class State:
         """The most urgent question that has no answer yet."""
         if (gaze := self.gaze) and self.position not in gaze.queries and self.is_current("attention"):
             self._gaze_centre = self.position
+        if not (self.editing and gaze):
+            self._gaze_last = None
         sides = sorted(self.sides, key=lambda side: side != self.view)
         topics: list[Topic] = ["model", "forecast", "link", *sides]
         return next((self._question(topic) for topic in topics if not self.is_current(topic)), None)
@@ -109,8 +114,12 @@ class State:
             # From here on the chat is plain text in its template, so an appended token continues the reply.
             self.request = replace(self.request, chat=False, system=None, special=True, bos=bool(self.request.bos))
             self.history = History(reply.result.text)
+        if isinstance(reply.result, Gaze) and not self.heads:
+            self.heads = [each.weights.shape[0] for each in reply.result.layers]
         if reply.question.topic == "forecast":
             self._gaze_centre = self.position
+            # While typing no key changes the layer, so the pass can stop at the one on screen.
+            self._gaze_last = self.gaze.layers[self.layer].layer if self.gaze and self.editing else None
 
     def forget_failures(self) -> None:
         """So that their questions are asked again."""
@@ -127,7 +136,7 @@ class State:
         if not forecast:
             return None
         if topic == "attention":
-            request = Explore(part=topic, tail=tail, position=self._gaze_centre, **options)
+            request = Explore(part=topic, tail=tail, position=self._gaze_centre, last=self._gaze_last, **options)
             return Question(topic, request, Input(1, text))
         if topic == "neighbors":
             return Question(topic, Explore(part=topic, token=forecast.tokens.ids[self.position], **options), Input(1))
