@@ -151,6 +151,7 @@ async def test_typing_moves_the_bars_and_the_losses(user):
         losses = [row["loss"] for row in user.rows()]
         assert user.state.forecast.losses == [None, *(pytest.approx(loss, abs=1e-3) for loss in losses[1:])]
         assert f"␣France @3  id 4881  loss {losses[3]:.2f}" in user.screen
+        assert "after ␣is @4" in user.pane("next")[-1]
         colours = {span.text: span.style for span in user.app.panes["loss"].drawn.lines[1]}
         assert (colours["The"], colours["␣France"]) == ("", SELECTED)
         assert "" != colours["␣of"] != colours["␣capital"]
@@ -356,6 +357,14 @@ async def test_too_long_a_prompt_is_a_message(user, tiny_model):
         assert "%" not in user.screen
         await user.press("tab", "s", "enter", "m", "left", "H", "c", "u")
         assert "64 tokens" in user.screen
+        assert_bars_are_the_commands(user)
+
+
+@piloted
+async def test_truncation_is_said_even_beside_another_note(user, tiny_model):
+    async with user.exploring("x" * 69 + " ", model=tiny_model(), truncate=True):
+        assert "ends in a space" in user.screen
+        assert "6 tokens were dropped" in " ".join(user.screen.split())
         assert_bars_are_the_commands(user)
 
 

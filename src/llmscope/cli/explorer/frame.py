@@ -84,7 +84,7 @@ def _message(state: State, width: int) -> list[Line]:
     elif state.prompt.tail:
         said = state.message or UNFINISHED
     else:
-        said = state.message or (f"note: {reply.notes[0]}" if reply and reply.notes else "")
+        said = state.message or " ".join(f"note: {note}" for note in (reply.notes if reply else ()))
     return prose(escapes.printable(said), width, "")
 
 

@@ -87,8 +87,8 @@ def _loss(state: State, canvas: Canvas, height: int) -> Drawn:
 
 
 def _next(state: State, canvas: Canvas, height: int) -> Drawn:
-    distribution, opened, dials = state.distribution, state.opened, state.dials
-    assert distribution and opened  # noqa: PT018
+    distribution, opened, forecast, dials = state.distribution, state.opened, state.forecast, state.dials
+    assert distribution and opened and forecast  # noqa: PT018
     count = max(1, height - 3)
     first = state.candidate // count * count  # a page at a time
     ids: list[int] = distribution.top(first + count)[first:].tolist()
@@ -125,7 +125,8 @@ def _next(state: State, canvas: Canvas, height: int) -> Drawn:
         return Actions.append if rank == picked else lambda do: do.highlight(rank)
 
     targets = [Target(2 + rank - first, range(canvas.width), clicked(rank)) for rank in ranks]
-    return Drawn([line(*shown), *table(columns, canvas.width), facts], targets, ranks.stop)
+    after = line(faint("after "), _named(forecast.tokens.pieces, len(forecast.tokens) - 1))  # whichever is selected
+    return Drawn([line(*shown), *table(columns, canvas.width), _spread(facts, after, canvas)], targets, ranks.stop)
 
 
 def _attention(state: State, canvas: Canvas, height: int) -> Drawn:
