@@ -32,7 +32,7 @@ def run(request: Request, source: Source, output: OutputFlags, no_worker: bool =
     drawn = draws(output) and not bare
     format = None if bare or drawn else row_format(output, rows.fields, formats)
     require(not (output.output and source.is_read(output.output)), f"{output.output} is an input. Write elsewhere.")
-    transport = _transport(no_worker or not request.models)
+    transport = transport_for(no_worker or not request.models)
     source.in_parts = rows.takes_parts(drawn)
     if drawn:
         request.for_drawing()
@@ -72,7 +72,7 @@ def run(request: Request, source: Source, output: OutputFlags, no_worker: bool =
     return 2 if reporter.failed else 1 if findings else 0
 
 
-def _transport(here: bool) -> Transport:
+def transport_for(here: bool) -> Transport:
     try:
         seconds = float(setting("KEEP_ALIVE", str(KEEP_ALIVE)))
     except ValueError:

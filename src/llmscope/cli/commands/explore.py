@@ -3,7 +3,7 @@ from typing import Annotated
 
 from llmscope.cli.flags import FilterFlags, Flag, InputFlags, ModelFlags, PromptFlags
 from llmscope.cli.inputs import Source
-from llmscope.cli.run import _transport
+from llmscope.cli.run import transport_for
 from llmscope.errors import Error
 from llmscope.schema.explore import Explore
 from llmscope.schema.requests import Filters, Input, require, require_range
@@ -41,7 +41,7 @@ def command(
         os.isatty(0) and os.isatty(1) and os.isatty(2) and os.environ.get("TERM") != "dumb",
         "explore needs a terminal. In a pipe or a script, use logits, loss, attention or lens.",
     )
-    transport = _transport(models.no_worker)
+    transport = transport_for(models.no_worker)
     if not os.environ.get("NO_COLOR"):
         os.environ.pop("NO_COLOR", None)  # Textual would take an empty value as set
 
