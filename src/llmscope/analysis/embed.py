@@ -6,7 +6,7 @@ import numpy as np
 
 from llmscope.analysis.job import Job
 from llmscope.analysis.neighbors import Query, nearest
-from llmscope.analysis.spaces import open_space
+from llmscope.analysis.spaces import open_space, undamaged
 from llmscope.core.embeddings import position_vectors
 from llmscope.core.geometry import norms, principal_plane
 from llmscope.errors import Error
@@ -47,7 +47,7 @@ def run(job: Job, request: Embed) -> Iterator[Event]:
 def _positions(job: Job, request: Embed) -> Iterator[Event]:
     if len(job.inputs) > 1 or job.inputs[0].text:
         raise Error("--positions shows the same vectors for every text. Give none.")
-    vectors = position_vectors(job.model)  # [position, d_model]
+    vectors = undamaged(position_vectors(job.model), job.model.name)  # [position, d_model]
     yield job.describe()
     yield Positions(
         input=job.inputs[0].number,

@@ -12,7 +12,7 @@ from llmscope.core import sentences
 from llmscope.core.prompts import Prompt, Prompter, remark, spelled, word_ids
 from llmscope.core.selecting import select
 from llmscope.core.words import space_between
-from llmscope.errors import BadInput
+from llmscope.errors import BadInput, Error
 from llmscope.schema.requests import Input, pick
 from llmscope.schema.results import ModelInfo, Progress
 from llmscope.schema.vectors import Subject, VectorRequest
@@ -79,9 +79,12 @@ class TableSpace(Space):
 
     def mean(self, ids: list[int]) -> NDArray[np.float32]:
         if len(ids) == 1:
-            return self._model.embeddings.rows(ids).ravel()
+            return self._rows(ids).ravel()
         distinct, counts = np.unique(ids, return_counts=True)
-        return np.asarray(np.average(self._model.embeddings.rows(distinct.tolist()), 0, counts), np.float32)
+        return np.asarray(np.average(self._rows(distinct.tolist()), 0, counts), np.float32)
+
+    def _rows(self, ids: list[int]) -> NDArray[np.float32]:
+        return undamaged(self._model.embeddings.rows(ids), self._model.name)
 
 
 class ModelSpace(Space):
@@ -171,6 +174,13 @@ def open_space(job: Job, request: VectorRequest, static: bool = False) -> Space:
     if sentences.is_sentence_model(job.model.files) and not (static or request.static):
         return SentenceSpace(job, request)
     return TableSpace(job, request)
+
+
+def undamaged(rows: NDArray[np.float32], model: str) -> NDArray[np.float32]:
+    """Rows from a checkpoint. No model is run on them, so nothing else would notice."""
+    if not np.isfinite(rows).all():
+        raise Error(f"{model} has NaN or infinity in its embeddings. Its weights are damaged.")
+    return rows
 
 
 def _around(prompt: Prompt, span: range) -> tuple[str, str]:

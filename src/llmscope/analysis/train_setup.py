@@ -87,8 +87,8 @@ class Setup:
         require(request.chat or any(item.text.strip() for item in items), "there is no text to learn from.")
         if re.match(r'\s*\{\s*"messages"', items[0].text):
             self._job.note("chats", "this looks like chats, and is learned as plain text. --messages reads chats.")
-        if any("\r\n" in item.text for item in items):
-            self._job.note("crlf", "the corpus has Windows line endings, and the model learns each \\r.")
+        if any("\r" in item.text for item in items):
+            self._job.note("crlf", "the corpus has Windows or old Mac line endings, and the model learns each \\r.")
         return corpus.split(items, request.held_out, self._defaults.held_out)
 
     def _open_tokenizer(self) -> None:

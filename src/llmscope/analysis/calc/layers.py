@@ -1,7 +1,7 @@
 import math
 from collections.abc import Callable
 
-from llmscope.analysis.calc.vectors import dot
+from llmscope.analysis.calc.vectors import dot, magnifying
 from llmscope.schema.calc import Vector
 from llmscope.schema.calc.layers import Activation, Layer, Mlp, Neuron, Norm, Normed, Pass, Passes
 from llmscope.schema.requests import require
@@ -43,14 +43,17 @@ def _collapsed(first: Layer, second: Layer) -> Layer:
 
 
 def norm(request: Norm) -> Normed:
-    inputs = request.inputs
+    power = magnifying(max(math.sqrt(request.eps), *map(abs, request.inputs)))
+    inputs = [math.ldexp(each, power) for each in request.inputs]
     mean = math.fsum(inputs) / len(inputs) if request.kind == "layer" else 0.0
     if request.kind == "layer" and len(set(inputs)) == 1:
         mean = inputs[0]  # or rounding would be taken for spread
     centred = [each - mean for each in inputs]
     mean_square = dot(centred, centred) / len(inputs)
-    spread = math.sqrt(mean_square + request.eps)
+    spread = math.sqrt(mean_square + math.ldexp(request.eps, 2 * power))
     require(spread, "these numbers have no spread to divide by. That is what --eps is for: make it more than 0.")
     normalised = [each / spread for each in centred]
     outputs = [z * gain + bias for z, gain, bias in zip(normalised, request.gains, request.biases, strict=True)]
-    return Normed(mean, mean_square, spread, normalised, outputs)
+    return Normed(
+        math.ldexp(mean, -power), math.ldexp(mean_square, -2 * power), math.ldexp(spread, -power), normalised, outputs
+    )

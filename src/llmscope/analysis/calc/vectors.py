@@ -24,7 +24,14 @@ def cosine(request: Cosine) -> Angles:
     return Angles(pairs)
 
 
+def magnifying(largest: float) -> int:
+    """The power of 2 that brings `largest` near 1. That changes no digit, and keeps squares from underflowing."""
+    return -math.frexp(largest)[1]
+
+
 def _unit(vector: Vector) -> Vector:
+    power = magnifying(max(map(abs, vector)))
+    vector = [math.ldexp(each, power) for each in vector]
     length = math.hypot(*vector)
     return [each / length for each in vector]
 

@@ -1,7 +1,6 @@
 """Bags of words: lower case, stop words out, lemmas, counts."""
 
 import math
-import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import lru_cache
@@ -11,7 +10,7 @@ import simplemma
 from simplemma.strategies.dictionaries.dictionary_factory import SUPPORTED_LANGUAGES
 
 from llmscope.analysis.job import Job
-from llmscope.schema.calc.words import MOST_DRAWN, Bag, Bow, Counting, Word
+from llmscope.schema.calc.words import MOST_DRAWN, Bag, Bow, Counting, Word, composed
 from llmscope.schema.requests import require
 
 WORD = regex.compile(r"[\p{L}\p{N}][\p{L}\p{N}\p{M}]*(?:(?:['’\u200c\u200d]|(?<=\d)[.,](?=\d))[\p{L}\p{N}\p{M}]+)*")
@@ -43,7 +42,7 @@ class Bagger:
         self._read = lru_cache(maxsize=100_000)(self._parts)
 
     def words(self, text: str) -> list[Word]:
-        return [word for typed in WORD.findall(unicodedata.normalize("NFC", text)) for word in self._read(typed)]
+        return [word for typed in WORD.findall(composed(text)) for word in self._read(typed)]
 
     def counts(self, text: str) -> Counter[str]:
         return Counter(word.lemma for word in self.words(text) if word.lemma)

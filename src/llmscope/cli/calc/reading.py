@@ -52,7 +52,7 @@ def vector(text: str, name: str) -> Vector:
 
 def matrix(texts: list[str], name: str) -> Matrix:
     """A row for each text; within one, `;`, a line break or brackets also divide rows."""
-    return [vector(row, name) for text in texts for row in re.split(r"[;\n]|\]\s*,?\s*\[", text.strip(" \n;"))]
+    return [vector(row, name) for text in texts for row in re.split(r"[;\n]|\]\s*(?:,\s*)?\[", text.strip(" \n;"))]
 
 
 def given_or_piped(arguments: list[str] | None) -> list[str]:

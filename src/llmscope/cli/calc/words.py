@@ -1,4 +1,3 @@
-import unicodedata
 from typing import Annotated
 
 from llmscope.cli.calc.reading import refuse_flags
@@ -6,7 +5,7 @@ from llmscope.cli.flags import Flag, FlagGroup, InputFlags, OutputFlags, Top
 from llmscope.cli.inputs import Source
 from llmscope.cli.run import run
 from llmscope.errors import Error
-from llmscope.schema.calc.words import MOST_EXAMPLES, Bow, Classify
+from llmscope.schema.calc.words import MOST_EXAMPLES, Bow, Classify, composed
 from llmscope.schema.records import Record
 from llmscope.schema.requests import require
 from llmscope.schema.results import Note
@@ -87,7 +86,7 @@ def _examples(table: Source, notes: list[Note]) -> list[tuple[str, str]]:
     examples = []
     for record in (record for chunk in table.chunks() for record in chunk.records):
         where = record.place if table.several_files else f"{table.paths[0]}, {record.place}"
-        label = " ".join(unicodedata.normalize("NFC", record.input.context or "").split())
+        label = " ".join(composed(record.input.context or "").split())
         if record.problem:
             raise Error(f"{where}: {record.problem}")
         if record.blank or not label:

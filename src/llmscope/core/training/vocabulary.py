@@ -82,7 +82,11 @@ def plain_template(model: Model) -> Contents:
 def opened(contents: Contents, name: str, request: TextRequest) -> Model:
     """The tokenizer and any template, read just as they will be from the saved folder. It has no weights."""
     with tempfile.TemporaryDirectory() as folder:
-        write(contents, Path(folder))
+        try:
+            write(contents, Path(folder))
+        except OSError as error:
+            where = tempfile.gettempdir()
+            raise Error(f"{where} could not be written to: {error.strerror}. Name another in $TMPDIR.") from error
         model = Model(folder, request, Path(folder), Store())
         model.name = model.files.name = name
         _ = model.tokenizer, request.chat and not lacks_template(contents) and model.chat_template

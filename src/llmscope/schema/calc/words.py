@@ -1,3 +1,6 @@
+import re
+import unicodedata
+
 from msgspec import Struct
 
 from llmscope.schema.calc import Calculation, Vector
@@ -8,6 +11,11 @@ MOST_DRAWN = 100  # texts whose cosines a picture shows
 MOST_EXAMPLES = 100_000
 MOST_LABELS = 100
 MOST_WEIGHTS = 2_000_000  # words × labels
+
+
+def composed(text: str) -> str:
+    """NFC. Sorting a run of accents costs the square of its length, so one that no language has goes in pieces."""
+    return "".join(unicodedata.normalize("NFC", part) for part in re.split(r"([^\w\s]{100})", text))
 
 
 class Counting(Calculation, kw_only=True):

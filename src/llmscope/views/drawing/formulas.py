@@ -1,10 +1,12 @@
 """Textbook formulas with real numbers in them, shared by every view that explains one."""
 
 import math
+import sys
 from collections.abc import Iterator, Sequence
+from decimal import MAX_EMAX, Context, Decimal
 
 from llmscope.schema.results import in_units, unit_name
-from llmscope.views.drawing.lines import Canvas, Cell, Line, Span, faint, flowed, line, prose, strong
+from llmscope.views.drawing.lines import Canvas, Cell, Line, Span, faint, flowed, line, prose, strong, width_of
 from llmscope.views.drawing.numbers import MISSING, decimal, from_log, percent, significant
 from llmscope.views.drawing.table import Bar, Column, bars, table, text
 
@@ -70,8 +72,7 @@ def chain_rule(labels: Sequence[str], losses: Sequence[float | None], bits: bool
     def worked(name: str, terms: list[str], operator: str, outcome: str) -> Iterator[Line]:
         terms = terms if len(terms) <= 12 else [*terms[:5], "…", *terms[-2:]]
         spans = [Span(f"{operator if at else ''} {term} ") for at, term in enumerate(terms)]
-        for at, part in enumerate(flowed([*spans, Span(f"= {outcome}", "bold")], max(10, canvas.width - 12))):
-            yield line(faint(" " * 12 if at else f"{name:<11}="), part)
+        return hanging(f"{name:<11}=", [*spans, strong(f"= {outcome}")], canvas.width)
 
     yield []
     yield from worked("P(text)", [from_log(-loss) for loss in scored], "×", from_log(-so_far))
@@ -80,6 +81,22 @@ def chain_rule(labels: Sequence[str], losses: Sequence[float | None], bits: bool
     yield from worked(
         "loss", [decimal(total, 4), str(len(scored))], "÷", f"{decimal(mean, 4)} {unit_name(bits)} a token"
     )
-    yield from worked(
-        "perplexity", [f"{power}{decimal(mean, 4)}"], "", decimal(math.exp(min(709, so_far / len(scored))))
-    )
+    yield from worked("perplexity", [f"{power}{decimal(mean, 4)}"], "", _exp(so_far / len(scored)))
+
+
+def _exp(power: float) -> str:
+    """Also where a float would overflow."""
+    if power < math.log(sys.float_info.max) or math.isinf(power):
+        return decimal(math.exp(power))
+    return f"{Context(Emax=MAX_EMAX, traps=[]).exp(Decimal(power)):.2e}"
+
+
+def hanging(label: str, spans: Line, width: int) -> Iterator[Line]:
+    """Spans that wrap beside a label; or below it and between words, if one is too wide for that."""
+    room = width - len(label)
+    if all(width_of([span]) <= room for span in spans):
+        for at, part in enumerate(flowed(spans, room)):
+            yield line(faint(" " * len(label) if at else label), part)
+    else:
+        yield [faint(label)]
+        yield from flowed((Span(f" {word}", span.style) for span in spans for word in span.text.split()), width)

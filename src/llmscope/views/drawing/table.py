@@ -3,11 +3,12 @@
 Rich's own Table would do both, and takes about a millisecond for each row.
 """
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from llmscope.views.drawing.heat import bar
-from llmscope.views.drawing.lines import ACCENT, Cell, Line, Span, clipped, faint, line, padded, width_of
+from llmscope.views.drawing.lines import ACCENT, FAINT, Cell, Line, Span, clipped, faint, line, padded, width_of
 from llmscope.views.escapes import printable
 
 GAP = 2
@@ -36,7 +37,7 @@ def bars(cells: Sequence[Bar | str], spare: int = 1) -> Column:
 
 
 def table(columns: Sequence[Column | None], width: int) -> Iterator[Line]:
-    """The titles, then the rows. A None among the columns is skipped."""
+    """The titles, then the rows. A None among the columns is skipped. Numbers that do not fit go below."""
     shown = [column for column in columns if column is not None]
     lines = [[cell if isinstance(cell, Bar) else line(cell) for cell in column.cells] for column in shown]
     natural = [
@@ -45,11 +46,11 @@ def table(columns: Sequence[Column | None], width: int) -> Iterator[Line]:
         else max(width_of(cell) for cell in [line(column.title), *cells] if isinstance(cell, list))
         for column, cells in zip(shown, lines, strict=True)
     ]
-    widths = _fitted(shown, natural, width)
-    last, gap = max(widths), Span(" " * GAP)
+    gap = Span(" " * GAP)
 
-    def row(cells: Sequence[Line | Bar]) -> Line:
+    def row(cells: Sequence[Line | Bar], widths: dict[int, int]) -> Line:
         spans: Line = []
+        last = max(widths)
         for at, size in widths.items():
             cell, numeric = cells[at], shown[at].kind == "number"
             drawn = (
@@ -57,15 +58,39 @@ def table(columns: Sequence[Column | None], width: int) -> Iterator[Line]:
                 if isinstance(cell, Bar)
                 else cell
                 if numeric
-                else clipped(cell, size)
+                else _shortened(cell, size)
             )
             spans += drawn if at == last and not numeric else padded(drawn, size, right=numeric)
             spans.append(gap)
         return spans[:-1]
 
-    if any(column.title for column in shown):
-        yield row([[faint(column.title)] for column in shown])
-    yield from map(row, zip(*lines, strict=True))
+    for nth, widths in enumerate(_stacked(_fitted(shown, natural, width), width)):
+        if nth:
+            yield []
+        if any(column.title for column in shown):
+            yield row([[faint(column.title)] for column in shown], widths)
+        yield from (row(cells, widths) for cells in zip(*lines, strict=True))
+
+
+def _shortened(cell: Line, width: int) -> Line:
+    """Faint text is our own, so digits in it are a number, which goes whole or not at all."""
+    kept = clipped(cell, width)
+    if kept is not cell and kept[-2].style == FAINT:
+        cut, whole = kept[-2].text, cell[len(kept) - 2].text
+        if re.match(r"[.,]?\d", whole[len(cut) :]):
+            kept[-2] = faint(cut.rstrip("0123456789.,"))
+    return kept
+
+
+def _stacked(widths: dict[int, int], room: int) -> list[dict[int, int]]:
+    """The columns in groups that fit. The first, which names the rows, is repeated where there is room."""
+    (first, named), *others = widths.items()
+    groups = [{first: named}]
+    for at, size in others:
+        if sum(each + GAP for each in groups[-1].values()) + size > room:
+            groups.append({first: named} if named + GAP + size <= room else {})
+        groups[-1][at] = size
+    return groups
 
 
 def _fitted(columns: list[Column], natural: list[int], room: int) -> dict[int, int]:

@@ -7,7 +7,8 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from llmscope.views.drawing.lines import Canvas, Cell, Line, Span, faint, flowed, line, prose, strong, width_of
+from llmscope.views.drawing.formulas import hanging
+from llmscope.views.drawing.lines import Canvas, Cell, Line, Span, faint, line, prose, strong, width_of
 from llmscope.views.drawing.numbers import counted, decimal, percent, significant
 from llmscope.views.drawing.table import GAP, LEAST_TEXT, Bar, Column, bars, table, text
 
@@ -183,5 +184,4 @@ def sum_of(first_terms: Iterable[str], count: int) -> str:
 def equation(name: str, working: str, outcome: str, canvas: Canvas) -> Iterator[Line]:
     """name = working = outcome, wrapped between words."""
     spans = [*(Span(f" {word}") for word in working.split()), strong(f" = {outcome}")]
-    for at, part in enumerate(flowed(spans, max(12, canvas.width - 8))):
-        yield line(faint(" " * 8 if at else f"{name:<7}="), part)
+    return hanging(f"{name:<7}=", spans, canvas.width)
