@@ -117,7 +117,7 @@ def test_the_fast_layer_equals_the_stock_one_gradients_included(rows, pack):
 def test_stock_layers_serve_where_the_fast_operator_is_missing(folder, tiny_model, monkeypatch):
     expected = llmscope.loss("the cat sat", model=tiny_model())[0]["loss"]
     monkeypatch.setattr(kernels, "available", lambda: False)
-    monkeypatch.setattr(kernels, "_product", None)
+    monkeypatch.setattr(kernels, "times_transposed", None)
     assert llmscope.loss("the cat sat", model=folder)[0]["loss"] == pytest.approx(expected, abs=1e-5)
 
 

@@ -52,6 +52,7 @@ def converse(request: Request, chunks: Iterable[Chunk], transport: Transport) ->
                     else:
                         yield event
                 results.append((lane.name, result))
+            record.given_up = all(result is None for _, result in results)
             yield Answer(record, results)
         for lane in lanes:
             yield from lane.finish()

@@ -1,7 +1,6 @@
 """All that comes before the first step: the corpus, the tokenizer, the network, and the defaults that they decide."""
 
 import math
-import os
 import re
 from typing import NamedTuple
 
@@ -145,10 +144,8 @@ class Setup:
 
     def _make_network(self) -> None:
         request, tokens = self._request, self._batch * self.examples.longest
-        for variable in ("LRU_CACHE_CAPACITY", "ONEDNN_PRIMITIVE_CACHE_CAPACITY"):
-            os.environ.setdefault(variable, "64")  # oneDNN's compiled kernels: a step has three for each layer's shape
         share_cores()
-        with bulk_loading():
+        with bulk_loading(compiled_kernels=64):  # a step has three for each layer's shape
             from llmscope.core.placement import choose_device
             from llmscope.core.training import networks
 

@@ -64,7 +64,9 @@ def row_format(flags: OutputFlags, fields: list[str], formats: Mapping[str, type
 
 
 def chosen_fields(flags: OutputFlags, fields: list[str]) -> list[str]:
-    wanted = fields if flags.get is None else [name.strip() for name in flags.get.split(",")]
+    if flags.get is None:
+        return fields
+    wanted = [name.strip() for name in flags.get.split(",")]
     for name in wanted:
         if name not in fields:
             raise Error(f"--get: there is no field {name!r} here. The fields are: {', '.join(fields)}.")

@@ -123,7 +123,9 @@ class Source:
                         self.notes.append(
                             Note("crlf", f"{file.name} has Windows line endings, and the model reads each \\r.")
                         )
-                yield Record(Input(number, text, offset=offset, more=more), place, path=file.path)
+                yield (record := Record(Input(number, text, offset=offset, more=more), place, path=file.path))
+                if record.given_up:
+                    break
                 offset += len(text)
         except Error as error:
             if self.alone:

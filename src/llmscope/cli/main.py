@@ -17,6 +17,7 @@ def main() -> None:
 
 
 def _run(arguments: list[str]) -> int:
+    import datetime  # noqa: F401 (msgspec crashes later if Ctrl-C comes while it imports this)
     import signal
     import warnings
 

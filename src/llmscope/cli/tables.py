@@ -114,6 +114,7 @@ class _Delimited:
         self.spaced = False
         self._ours = delimiter == "\t" and header[:2] == ["input", "model"]  # escapes, and no quoting
         self._returned: deque[tuple[int, str]] = deque()
+        self._unclosed = 0  # a quote that is open at the end of a line before this one is known not to close properly
 
     def rows(self) -> Iterator[Row]:
         count = 0
@@ -152,7 +153,7 @@ class _Delimited:
 
         def continued() -> Iterator[str]:
             yield line
-            while numbered := self._next_line():
+            while number >= self._unclosed and (numbered := self._next_line()):
                 taken.append(numbered)
                 yield numbered[1]
 
@@ -167,6 +168,8 @@ class _Delimited:
             # Not quoting after all, as in: "Stop," she said. That reading needs the right number of cells.
             if len(plain) != self._width:
                 raise Error(f'{where}: a quote is not closed properly. Inside a quoted cell, write " as "".') from None
+            if taken and "field limit" not in str(error):
+                self._unclosed = taken[-1][0]
             self._returned.extendleft(reversed(taken))
             return plain
         if (
@@ -202,8 +205,9 @@ def _json_lines(file: TextFile, first: tuple[int, str], lines: Iterator[tuple[in
         raise Error(f"{file.name} is not JSON Lines, which has one whole object on each line. Try: jq -c .")
 
     def rows() -> Iterator[Row]:
+        known = set(columns)
         for number, found, problem in objects:
-            if extra := [key for key in found if key not in columns]:
+            if extra := [key for key in found if key not in known]:
                 problem = f"the key {extra[0]!r} is not in the first row. Give the table as a file, with -i."
             yield Row(number, tuple(found.get(column) for column in columns), problem)
 

@@ -30,7 +30,7 @@ class TextFile:
         self.regular = stat.S_ISREG(self.stat.st_mode)
         try:
             self._text = io.TextIOWrapper(self._binary, encoding, "llmscope.mark", newline="")
-        except LookupError:
+        except (LookupError, UnicodeError):
             raise Error(f"--encoding {encoding} is not a text encoding. Try utf-8, utf-16 or cp1252.") from None
 
     @property

@@ -101,7 +101,9 @@ class Walk(Source):
                 file, offset = TextFile(path, self._encoding), 0
                 self._reading = number, file
                 for text, more in file.parts():
-                    yield Record(Input(number, text, offset=offset, more=more), file.name, path=name)
+                    yield (record := Record(Input(number, text, offset=offset, more=more), file.name, path=name))
+                    if record.given_up:
+                        break
                     offset += len(text)
                 self._read += file.stat.st_size
             except (OSError, Error) as error:

@@ -82,6 +82,8 @@ def layout(model: Any, name: str, run: Callable[[], object], shape: tuple[int, i
     ends = [at for at, call in enumerate(calls) if call.module in stack]
     if [calls[end].module for end in ends] != stack or any(calls[end].made is None for end in ends):
         raise Error(f"{name} has no single residual stream that llmscope can read.")
+    if any(call.made is not None and call.made.isnan().any() for call in calls):
+        raise Error(f"{name} gives NaN. Its weights are damaged, or it needs --dtype float32.")
     config, noise = model.config.get_text_config(), rounding(str(model.dtype))
     parts = []
     for start, end in zip([0, *ends], ends, strict=False):

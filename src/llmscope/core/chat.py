@@ -15,6 +15,7 @@ from llmscope.schema.requests import Message
 
 # Marks where the assistant's text is, for transformers' own use; `turns` are found without it.
 GENERATION_TAG = re.compile(r"(\{%[-+]?\s*)(end)?generation(\s*[-+]?%\})")
+PRIVATE = re.compile("[\U000f0000-\U0010ffff]")
 
 
 class Turn(NamedTuple):
@@ -93,11 +94,10 @@ def _mark_end(content: str, mark: str) -> str:
 def _turns(text: str, marked: str, messages: list[Message], marks: list[str]) -> list[Turn]:
     """Each content is as much of its message as stands before, and after, that message's mark."""
     message_of = dict(zip(marks, messages, strict=True))
-    pattern = re.compile(f"[{''.join(marks)}]")
-    if pattern.sub("", marked) != text:
+    if marked.translate(dict.fromkeys(map(ord, marks))) != text:
         raise BadInput("the chat template rewrites a message beyond recognition, so its roles are unknown.")
     turns = []
-    for earlier, found in enumerate(pattern.finditer(marked)):
+    for earlier, found in enumerate(each for each in PRIVATE.finditer(marked) if each[0] in message_of):
         message, at = message_of[found[0]], found.start() - earlier
         body = message.content.rstrip()
         before = _agreement(body[::-1], text[max(0, at - len(body)) : at][::-1])

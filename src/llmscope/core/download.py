@@ -1,6 +1,7 @@
 """Fetching what `files` found missing. This runs in the caller's process, never in the worker."""
 
 import difflib
+import errno
 import json
 import logging
 import sys
@@ -104,6 +105,7 @@ def _download_from_hub(name: str, need: str, offline: bool) -> Iterator[str]:
 @contextmanager
 def explained_errors(name: str) -> Iterator[None]:
     """Turn the Hub's errors into ours, and keep its retries quiet."""
+    import huggingface_hub.utils.logging  # noqa: F401 (it sets the level when it is first imported)
     from huggingface_hub import errors
 
     logger = logging.getLogger("huggingface_hub")
@@ -130,6 +132,8 @@ def explained_errors(name: str) -> Iterator[None]:
 
 
 def _unreachable(name: str, error: Exception) -> Error:
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS):
+        return Error(f"could not save {name} in {files.hub_cache()}: {error.strerror}. Make room, or set HF_HOME.")
     return Error(
         f"could not download {name} ({first_line(error)}).{suggestion(name)} "
         f"To work offline, run `llmscope fetch {name}` beforehand, or give -m a folder."

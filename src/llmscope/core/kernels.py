@@ -17,9 +17,8 @@ from transformers.pytorch_utils import Conv1D
 VOCABULARY_SLICE = 4_096  # rows of the head; the logits of one slice stay in the processor's cache
 
 
-def _product(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    product: Tensor = torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
-    return product
+def times_transposed(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    return cast(Tensor, torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], ""))
 
 
 def _packed(weight: Tensor) -> Tensor:
@@ -32,7 +31,7 @@ def available() -> bool:
     """The two operators are private to torch, and not in every build."""
     x, weight = torch.ones(2, 3), torch.arange(12.0).view(4, 3)
     try:
-        return torch.equal(_product(x, _packed(weight), None), x @ weight.T)
+        return torch.equal(times_transposed(x, _packed(weight)), x @ weight.T)
     except (AttributeError, RuntimeError, NotImplementedError):
         return False
 
@@ -75,7 +74,7 @@ class FastLinear(nn.Module):
     def slices(self, x: Tensor) -> Iterator[Tensor]:
         x = x.contiguous()
         weights = self._packed if self._shared is None else self._shared.split(self._rows)
-        return (_product(x, weight, bias) for weight, bias in zip(weights, self._biases, strict=False))
+        return (times_transposed(x, weight, bias) for weight, bias in zip(weights, self._biases, strict=False))
 
     def forward(self, x: Tensor) -> Tensor:
         # The private operator aborts on an empty input (an idle expert), and its own gradients are wrong.
@@ -84,7 +83,7 @@ class FastLinear(nn.Module):
         if x.requires_grad:
             return cast(Tensor, _InputGradient.apply(x, self))  # type: ignore[no-untyped-call]
         if len(self._packed) == 1:
-            return _product(x.contiguous(), self._packed[0], self.bias)
+            return times_transposed(x.contiguous(), self._packed[0], self.bias)
         return torch.cat(list(self.slices(x)), dim=-1)
 
 
@@ -98,7 +97,7 @@ class _InputGradient(torch.autograd.Function):
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
-        return _product(gradient.contiguous(), context.layer.plain_weight().T, None), None
+        return times_transposed(gradient.contiguous(), context.layer.plain_weight().T), None
 
 
 def tune(model: Any) -> None:

@@ -19,6 +19,7 @@ from llmscope.core.memory import return_freed_memory
 from llmscope.core.network import Network
 from llmscope.core.placement import SPREAD, Plan, spreading
 from llmscope.errors import Error, first_line
+from llmscope.schema import limits
 
 LOCAL_ONLY: dict[str, Any] = {"local_files_only": True, "trust_remote_code": False}
 
@@ -122,7 +123,10 @@ def read_config(files: Files) -> Any:
                 "Use a version of it that transformers supports."
             )
         raise Error(f"transformers does not know the architecture of {files.name} ({kind}). Try upgrading it.")
-    return transformers.AutoConfig.from_pretrained(files.folder, **LOCAL_ONLY)
+    config = transformers.AutoConfig.from_pretrained(files.folder, **LOCAL_ONLY)
+    if (getattr(config.get_text_config(), "num_hidden_layers", 0) or 0) > limits.BLOCKS:
+        raise Error(f"{files.name} has more than {limits.BLOCKS:,} blocks. Check its config.json.")
+    return config
 
 
 @contextmanager
@@ -150,4 +154,8 @@ def quiet_errors(files: Files) -> Iterator[None]:
     except (Error, MemoryError, torch.OutOfMemoryError):
         raise
     except Exception as error:
+        if "ignore_mismatched_sizes" in str(error):
+            raise Error(
+                f"the weights of {files.name} do not have the sizes in its config.json. Copy both again."
+            ) from error
         raise Error(f"{files.name} could not be loaded: {first_line(error)}. Check its files.") from error

@@ -35,11 +35,11 @@ def claim_process() -> None:
 
 
 @contextmanager
-def bulk_loading() -> Iterator[None]:
+def bulk_loading(compiled_kernels: int = 16) -> Iterator[None]:
     """Importing torch makes a million lasting objects, and the collector would walk them over and over."""
     # oneDNN would otherwise keep a compiled kernel for each of 1,024 shapes: 400 MB over 144 prompt lengths.
     for variable in ("LRU_CACHE_CAPACITY", "ONEDNN_PRIMITIVE_CACHE_CAPACITY"):
-        os.environ.setdefault(variable, "16")
+        os.environ.setdefault(variable, str(compiled_kernels))
     enabled = gc.isenabled()
     gc.disable()
     try:

@@ -61,7 +61,7 @@ class Network(Body):
     def is_causal(self) -> bool:
         """BERT loads as a language model too, but lets a token see the ones after it."""
         a, b, c, d = (self.rows * fifth // 5 for fifth in (1, 2, 3, 4))
-        one, other = (states[:2].float() for states in self.hidden([[a, b, c], [a, b, d]], [0, 0]))
+        one, other = (self.checked(states[:2]).float() for states in self.hidden([[a, b, c], [a, b, d]], [0, 0]))
         noise = 1e-4 if self.dtype in ("float32", "float64") else 3e-2
         return bool((one - other).norm() <= noise * one.norm())
 

@@ -176,12 +176,12 @@ class Prompter:
         whole = self.tokenizer.encode(chat.text, special=True)
         if self._request.special or len(self.tokenizer.special_pattern.findall(chat.text)) == len(chat.markers):
             return whole
-        parts = []
+        parts, markers = [], set(chat.markers)
         edges = sorted({0, len(chat.text), *(edge for span in chat.markers for edge in span)})
         for start, end in pairwise(edges):
             text = chat.text[start:end]
             own = slice(bisect_left(whole.starts, start), bisect_left(whole.starts, end))
-            if (start, end) in chat.markers or not self.tokenizer.special_pattern.search(text):
+            if (start, end) in markers or not self.tokenizer.special_pattern.search(text):
                 parts.append((0, Encoded(whole.ids[own], whole.starts[own], whole.ends[own])))
             else:
                 spaced = self.tokenizer.tokens(whole.ids[own][:1]).labels[0][:1] == " " != text[0]

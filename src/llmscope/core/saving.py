@@ -11,7 +11,7 @@ from llmscope.errors import Error
 
 def require_free(folder: str) -> None:
     """Check before the work starts that its result can be saved."""
-    path = Path(folder).resolve()
+    path = Path(os.path.realpath(folder))
     if path.exists() and (not path.is_dir() or any(path.iterdir())):
         raise Error(f"{folder} is not an empty folder. Give --save a new one.")
     nearest = next(parent for parent in path.parents if parent.exists())
@@ -19,10 +19,15 @@ def require_free(folder: str) -> None:
         raise Error(f"{folder} cannot be made: {nearest} is not a folder that you can write to.")
 
 
+def require_apart(folder: str | None, output: str | None) -> None:
+    if folder and output and Path(os.path.realpath(output)).is_relative_to(os.path.realpath(folder)):
+        raise Error("the --save folder is written whole, so -o must be outside it.")
+
+
 @contextmanager
 def saved_whole(folder: str) -> Iterator[Path]:
     """A draft folder to write into, which becomes `folder` in one step."""
-    path = Path(folder).resolve()
+    path = Path(os.path.realpath(folder))
     draft = path.with_name(f".llmscope-{os.urandom(6).hex()}.part")
     try:
         draft.mkdir(parents=True)

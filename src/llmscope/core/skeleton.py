@@ -9,17 +9,12 @@ from llmscope.core.checkpoint import stored_dtype
 from llmscope.core.files import Files
 from llmscope.core.headers import Header, Headers
 from llmscope.core.loading import quiet_errors, read_config
-from llmscope.errors import Error
-
-MOST_BLOCKS = 2_000
 
 
 def imagine(files: Files) -> tuple[dict[str, Any], Headers]:
     """The config with its defaults filled in, and each parameter once."""
     with quiet_errors(files):
         config = read_config(files)
-        if (getattr(config.get_text_config(), "num_hidden_layers", 0) or 0) > MOST_BLOCKS:
-            raise Error(f"{files.name} has more than {MOST_BLOCKS:,} blocks. Check its config.json.")
         architecture = _architecture(config)
         with torch.device("meta"):
             module = architecture._from_config(config, attn_implementation="eager")

@@ -11,6 +11,7 @@ from llmscope.schema.logits import Candidates
 from llmscope.schema.requests import Filters, TextRequest, listed, require, require_range
 from llmscope.schema.results import Partial, Result, Tokens
 
+MATCH_SECONDS = 2  # for one continuation
 StopReason = Literal["max_tokens", "stop", "end_of_text", "context"]
 
 
@@ -106,7 +107,7 @@ class Generate(TextRequest, kw_only=True):
         require(self.max_rate is None or self.match is not None, "--max-rate needs --match.")
         try:
             re.compile(self.match or "")
-        except re.error as error:
+        except (re.error, OverflowError, RecursionError) as error:
             raise Error(f"--match is not a regular expression: {error}.") from None
 
         # Settle the defaults here, so that the request alone reproduces the run.
@@ -125,7 +126,14 @@ class Generate(TextRequest, kw_only=True):
         return Filters(self.top_k, self.top_p, self.min_p)
 
     def matches(self, sample: Sample) -> bool:
-        return re.search(self.match or "", sample.continuation) is not None
+        if self.match is None:
+            return False
+        import regex  # unlike re, it can give up
+
+        try:
+            return regex.search(self.match, sample.continuation, timeout=MATCH_SECONDS) is not None
+        except TimeoutError:
+            raise Error("--match takes too long. Avoid a repeat inside a repeat, as in (a+)+.") from None
 
     def rate(self, result: Generated) -> Rate:
         return Rate(sum(map(self.matches, result.samples)), len(result.samples))

@@ -25,6 +25,7 @@ class Record(Struct):
     blank: bool = False
     carried: tuple[object, ...] | None = None  # a table's cells
     path: str | None = None
+    given_up: bool = False  # set once no model has answered, so that the rest of a document is left unread
 
 
 class Chunk(Struct):

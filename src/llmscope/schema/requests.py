@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from typing import Annotated, ClassVar, Literal, TypeVar, cast
 
 import msgspec
@@ -110,9 +111,8 @@ class ModelRequest(Request, kw_only=True):
             self.dtype in ("auto", "float32", "float64", "bfloat16", "float16"),
             f"--dtype must be auto, float32, float64, bfloat16 or float16, not {self.dtype!r}.",
         )
-        kind, colon, index = self.device.partition(":")
         require(
-            kind in ("auto", "cpu", "cuda", "mps", "all") and (not colon or (kind == "cuda" and index.isdecimal())),
+            re.fullmatch("auto|cpu|mps|all|cuda(:[1-9]?[0-9])?", self.device),
             f"--device must be auto, cpu, cuda, cuda:N, mps or all, not {self.device!r}.",
         )
 

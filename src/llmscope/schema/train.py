@@ -127,6 +127,7 @@ class Train(TextRequest, kw_only=True):
         return Shape(**{name: value for name, value in given.items() if value is not None})
 
     def check(self) -> None:
+        require(self.device != "all", "training uses one device. Name it, or leave out --device.")
         ModelRequest(model=self.model if self.fine_tunes else "new", device=self.device, dtype=self.dtype)
         require(len(listed(self.model)) < 2, "train fine-tunes one model at a time. Give -m once.")
         require(

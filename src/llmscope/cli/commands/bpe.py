@@ -5,7 +5,7 @@ from llmscope.cli.flags import Flag, InputFlags, OutputFlags
 from llmscope.cli.inputs import Source
 from llmscope.cli.report import Reporter
 from llmscope.cli.run import run
-from llmscope.core.saving import require_free
+from llmscope.core.saving import require_apart, require_free
 from llmscope.errors import Error
 from llmscope.schema.bpe import Bpe, Tally
 from llmscope.schema.records import Advanced, Chunk, Record
@@ -31,6 +31,7 @@ def command(
     again; a tie goes to the pair seen first. All the inputs are one corpus.
     """
     request = Bpe(merges=merges, save=save)
+    require_apart(save, output.output)
     if save:
         require_free(save)
     return run(request, Corpus(inputs, documents=True), output)

@@ -1,4 +1,3 @@
-import os
 from typing import Annotated, Literal
 
 from msgspec.structs import replace
@@ -6,6 +5,7 @@ from msgspec.structs import replace
 from llmscope.cli.flags import Exact, Explain, Flag, FlagGroup, InputFlags, OutputFlags, Special
 from llmscope.cli.inputs import Source
 from llmscope.cli.run import run
+from llmscope.core.saving import require_apart
 from llmscope.schema.requests import require
 from llmscope.schema.train import Train
 
@@ -112,8 +112,6 @@ def command(
         special=special,
         **training.options(),
     )
-    if save and output.output:
-        inside = (os.path.realpath(output.output) + os.sep).startswith(os.path.realpath(save) + os.sep)
-        require(not inside, "the --save folder is written whole, so -o must be outside it.")
+    require_apart(save, output.output)
     source = Source(inputs, documents=True, messages=messages)
     return run(request, source, output, no_worker=True)

@@ -13,11 +13,7 @@ from transformers.activations import FastGELUActivation, NewGELUActivation
 from transformers.pytorch_utils import Conv1D
 
 from llmscope.core import kernels
-
-
-def _times_transposed(left: Tensor, right: Tensor, bias: Tensor | None = None) -> Tensor:
-    product: Tensor = torch.ops.mkldnn._linear_pointwise(left, right, bias, "none", [], "")
-    return product
+from llmscope.core.kernels import times_transposed
 
 
 class Product(torch.autograd.Function):
@@ -26,7 +22,7 @@ class Product(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         context.save_for_backward(x, weight)
-        return _times_transposed(x, weight, bias)
+        return times_transposed(x, weight, bias)
 
     @staticmethod
     def backward(context: Any, slope: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
@@ -34,10 +30,10 @@ class Product(torch.autograd.Function):
         slope = slope.contiguous()  # [n, out]
         # The left operand is copied to make it contiguous, so that is the smaller one.
         if slope.shape[1] < x.shape[1]:
-            of_weight = _times_transposed(slope.T, x.T)
+            of_weight = times_transposed(slope.T, x.T)
         else:
-            of_weight = _times_transposed(x.T, slope.T).T
-        return _times_transposed(slope, weight.T), of_weight, slope.sum(0) if context.needs_input_grad[2] else None
+            of_weight = times_transposed(x.T, slope.T).T
+        return times_transposed(slope, weight.T), of_weight, slope.sum(0) if context.needs_input_grad[2] else None
 
 
 def _linear(layer: nn.Linear | Conv1D, mixed: bool, onednn: bool, x: Tensor) -> Tensor:

@@ -23,7 +23,7 @@ class Scale:
     """Maps values from `low` to `high` onto the colours. Values beyond take the ends."""
 
     def __init__(self, canvas: Canvas, low: float, high: float) -> None:
-        self._colour, self.low, self.high = canvas.colour, low, high
+        self._colour, self._width, self.low, self.high = canvas.colour, canvas.width, low, high
         self._range = high - low or 1.0
 
     def _level(self, value: float) -> float:
@@ -48,8 +48,9 @@ class Scale:
         return Span(text.rjust(width - 1) + shade if len(text) > 1 else text.ljust(width, shade))
 
     def legend(self, low: str, high: str) -> Line:
-        steps = 16 if self._colour else len(SHADES)
-        cells = [self.cell(self.low + self._range * step / (steps - 1), 16 // steps) for step in range(steps)]
+        room = max(2, min(16, self._width - len(low) - len(high) - 2))
+        steps = room if self._colour else min(room, len(SHADES))
+        cells = [self.cell(self.low + self._range * step / (steps - 1), room // steps) for step in range(steps)]
         return [faint(f"{low} "), *cells, faint(f" {high}")]
 
 

@@ -31,7 +31,7 @@ class Matrix:
         first: int = 0,
         long_labels: int = 0,
     ):
-        self._canvas, self._first, self._numbered = canvas, first, bool(long_labels)
+        self._first, self._numbered = first, bool(long_labels)
         size = len(labels)
         self._digits = len(str(size + first - 1))
         most = long_labels or min(LABEL, max(canvas.width // 5, 3))

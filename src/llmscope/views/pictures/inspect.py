@@ -125,7 +125,10 @@ def _costs(model: Blueprint, canvas: Canvas) -> Iterator[Line]:
         f"{_flops(model.chinchilla_flops)} FLOPs to train"
     )
     for name, fact in facts.items():
-        for at, words in enumerate(prose(fact, max(8, canvas.width - NAME - 1), "")):
+        if canvas.width < 2 * NAME + 1:
+            yield from [[faint(name)], *prose(fact, canvas.width, "")]
+            continue
+        for at, words in enumerate(prose(fact, canvas.width - NAME - 1, "")):
             yield line(faint(("" if at else name).ljust(NAME + 1)), words)
 
 

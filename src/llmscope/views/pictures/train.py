@@ -103,7 +103,7 @@ class View(Picture[Train, Trained | Read]):
         curve, roomy = Curve(points, dots, included, begun.steps, width), width >= ROOMY
         yield from curve.lines([(f"{name} {level:.2f}" * roomy, level) for name, level in levels.items()], "step")
 
-        keys = [line(STROKE, STROKE, " training loss ", strong(decimal(last.loss)))]
+        keys = [line(STROKE, STROKE, " training loss " if width > 22 else " loss ", strong(decimal(last.loss)))]
         keys += [line(DOT, " held out ", strong(decimal(last.val_loss)))] * bool(dots)
         for name, level in levels.items():
             if not (roomy and curve.reaches(level)):
