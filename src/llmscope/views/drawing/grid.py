@@ -18,6 +18,7 @@ from llmscope.views.drawing.lines import (
     padded,
     width_of,
 )
+from llmscope.views.drawing.numbers import Valued, valued
 from llmscope.views.drawing.tokens import divided
 
 
@@ -59,11 +60,15 @@ def _title(title: Cell, width: int) -> Line:
 
 
 def tile(text: str, number: str, value: float, width: int, scale: Scale, canvas: Canvas) -> Line:
-    """Text on the left and a number on the right, on the value's colour or after its shade. Only the text is cut."""
+    """Text on the left and a number on the right, on the value's colour or after its shade. Only the text is cut.
+
+    The tile stands for the number, or for the value if the number is only a mark.
+    """
     room = width - len(number) - 2
     words = "".join(span.text for span in padded(clipped(line(text), room), room))
     if canvas.colour:
-        return [Span(f" {words}{number} ", scale.style(value))]
+        exact = number.exact if isinstance(number, Valued) else value
+        return [Span(valued(f" {words}{number} ", exact), scale.style(value))]
     return [Span(f"{scale.shade(value)}{words}{number} ")]
 
 

@@ -50,7 +50,8 @@ class Scale:
     def legend(self, low: str, high: str) -> Line:
         steps = 16 if self._colour else len(SHADES)
         cells = [self.cell(self.low + self._range * step / (steps - 1), 16 // steps) for step in range(steps)]
-        return [faint(f"{low} "), *cells, faint(f" {high}")]
+        swatches = [Span(str(text), style) for text, style in cells]  # plain text, since they are not data
+        return [faint(f"{low} "), *swatches, faint(f" {high}")]
 
 
 def bar(share: float, width: int, style: str = ACCENT) -> Span:

@@ -3,15 +3,16 @@
 import math
 
 MISSING = "–"
+Exact = float | tuple[float, float]  # a number or a point
 
 
 class Valued(str):
     """Text that stands for a number. A figure shows that number, unrounded, under the pointer."""
 
-    exact: float
+    exact: Exact
 
 
-def valued(text: str, exact: float | None) -> str:
+def valued(text: str, exact: Exact | None) -> str:
     if exact is None:
         return text
     shown = Valued(text)
@@ -23,12 +24,12 @@ def percent(prob: float | None) -> str:
     if prob is None:
         return MISSING
     if prob == 0:
-        return "0%"
+        return valued("0%", prob)
     return valued(f"{prob:.2%}" if prob >= 0.0001 else f"{100 * prob:.0e}%".replace("e-0", "e-"), prob)
 
 
 def rough_percent(prob: float) -> str:
-    return f"{prob:.0%}" if prob >= 0.0095 else percent(prob)
+    return valued(f"{prob:.0%}", prob) if prob >= 0.0095 else percent(prob)
 
 
 def decimal(value: float | None, places: int = 2) -> str:
@@ -42,7 +43,7 @@ def significant(value: float | None) -> str:
 
 
 def whole(value: int | None) -> str:
-    return MISSING if value is None else f"{value:,}"
+    return MISSING if value is None else valued(f"{value:,}", value)
 
 
 def counted(count: int, noun: str) -> str:

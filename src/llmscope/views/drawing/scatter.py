@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from llmscope.views.drawing.lines import ACCENT, MARKED, Canvas, Line, Span, faint, line, width_of
+from llmscope.views.drawing.numbers import valued
 
 MOST_COLUMNS, MOST_ROWS = 110, 23
 TALLER = 2  # a terminal's cell is about twice as tall as it is wide
@@ -31,13 +32,13 @@ class Scatter:
         self._origin, self._columns = place(0, 0), inner
         self._rows = place(0, min(ys))[0] + 2
         self._cells: dict[tuple[int, int], Span] = {}  # a label's later cells hold empty spans
-        labelled = [(dot.label, place(dot.x, dot.y)) for dot in dots if dot.label]
-        for _, at in labelled:
-            self._cells[at] = Span(SHARED if at in self._cells else ALONE, MARKED)
+        labelled = [(dot, place(dot.x, dot.y)) for dot in dots if dot.label]
+        for dot, at in labelled:
+            self._cells[at] = Span(SHARED if at in self._cells else valued(ALONE, (dot.x, dot.y)), MARKED)
         self.crowded = len(self._cells) < len(labelled)
-        self.unlabelled = sum(not self._label(label, *at) for label, at in labelled)
+        self.unlabelled = sum(not self._label(dot.label, *at) for dot, at in labelled)
         for dot in dots:
-            self._cells.setdefault(place(dot.x, dot.y), Span("•", ACCENT))
+            self._cells.setdefault(place(dot.x, dot.y), Span(valued("•", (dot.x, dot.y)), ACCENT))
 
     def _label(self, label: str, row: int, column: int) -> bool:
         """Write a label in the first free place that touches its dot, with a free cell at its far ends."""

@@ -23,7 +23,7 @@ from llmscope.views.drawing.lines import (
     strong,
     width_of,
 )
-from llmscope.views.drawing.numbers import decimal
+from llmscope.views.drawing.numbers import decimal, valued
 from llmscope.views.drawing.table import Bar, Column, bars, table, text
 from llmscope.views.drawing.tokens import divided
 from llmscope.views.pictures import Picture
@@ -146,7 +146,7 @@ class View(Picture[Attribute, Attributed]):
         styles = [ACCENT if each.effect >= 0 else MARKED for each in effects]
         columns = [
             text("", [_name(each, result) for each in effects]),
-            Column("", [f"{each.effect:+,.3f}" for each in effects]),
+            Column("", [valued(f"{each.effect:+,.3f}", each.effect) for each in effects]),
             bars([Bar(abs(each.effect) / largest, style) for each, style in zip(effects, styles, strict=True)]),
         ]
         yield line(strong("Largest effects"))
@@ -171,11 +171,14 @@ def _centred(title: Line, width: int) -> Line:
 
 def _cell(value: float, width: int, scale: Scale, notable: float = NOTABLE) -> Span:
     """The colour gives an effect's size. Its sign is written, and its digits where there is room."""
-    if not abs(value) > notable * scale.high:
-        return scale.cell(abs(value), width)
+    text, style = scale.cell(abs(value), width, _signed(value, width) if abs(value) > notable * scale.high else "")
+    return Span(valued(text, None if math.isnan(value) else value), style)
+
+
+def _signed(value: float, width: int) -> str:
     spellings = (f"{value:+.2f}".replace("0.", ".", abs(value) < 1), f"{value:+.1f}", f"{value:+.0f}")
     fitting = [each for each in spellings if len(each) < width >= NUMBERED and float(each)]
-    return scale.cell(abs(value), width, fitting[0] if fitting else spellings[0][0])
+    return fitting[0] if fitting else spellings[0][0]
 
 
 def _sum(effects: list[Effect]) -> Line:

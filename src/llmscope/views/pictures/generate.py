@@ -28,7 +28,7 @@ from llmscope.views.drawing.lines import (
     strong,
     width_of,
 )
-from llmscope.views.drawing.numbers import counted, decimal, percent, rough_percent, whole
+from llmscope.views.drawing.numbers import counted, decimal, percent, rough_percent, valued, whole
 from llmscope.views.drawing.table import Column, table, text
 from llmscope.views.pictures import Picture
 
@@ -176,8 +176,8 @@ class View(Picture[Generate, Generated]):
         for step, chosen in zip(steps, sample.tokens.ids, strict=True):
             entries = [
                 line(
-                    Span(escapes.token(piece), MARKED if id == chosen else FAINT if cut else ""),
-                    faint(f"{'✗' * cut} {rough_percent(prob)}"),
+                    Span(valued(escapes.token(piece), prob), MARKED if id == chosen else FAINT if cut else ""),
+                    faint(valued(f"{'✗' * cut} {rough_percent(prob)}", prob)),
                 )
                 for id, piece, prob, sampled in zip(
                     step.top.tokens.ids, step.top.tokens.pieces, step.top.probs, step.top.sampled, strict=True
