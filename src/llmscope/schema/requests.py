@@ -75,6 +75,7 @@ class Request(Struct, kw_only=True):
             raise Error(f"the option value {error.object!a} is not valid UTF-8.") from None
         except OverflowError:
             raise Error("a number among the options is too large.") from None
+        require(len(set(self.models)) == len(self.models), "the same -m is given twice.")
         self.check()
 
     def check(self) -> None:
@@ -111,8 +112,8 @@ class ModelRequest(Request, kw_only=True):
         )
         kind, colon, index = self.device.partition(":")
         require(
-            kind in ("auto", "cpu", "cuda", "mps") and (not colon or (kind == "cuda" and index.isdecimal())),
-            f"--device must be auto, cpu, cuda, cuda:N or mps, not {self.device!r}.",
+            kind in ("auto", "cpu", "cuda", "mps", "all") and (not colon or (kind == "cuda" and index.isdecimal())),
+            f"--device must be auto, cpu, cuda, cuda:N, mps or all, not {self.device!r}.",
         )
 
     @property
