@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint install bench
+.PHONY: demo test lint install bench pictures reference
 
 demo: install
 	$(BIN)/llmscope tokenize "unbelievable" -f table
@@ -17,6 +17,12 @@ lint: install
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+pictures: install
+	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/python scripts/pictures.py docs/guide.md
+
+reference: install
+	$(BIN)/python scripts/reference.py > docs/commands.md
 
 # An editable install compiles nothing, and where Python may not write bytecode every command would pay for that.
 install: .venv/installed
