@@ -242,4 +242,4 @@ def test_pictures_fit_and_escape(cli, tiny_model, columns, env):
         screen = cli.screen(*command, columns=columns, env=env)
         assert max(map(len, screen)) <= columns
         assert "Largest effects" in "\n".join(screen)
-        assert "\\x1b" in screen[0]
+        assert "mat\\x1b" in "".join(screen).replace("│", "")

@@ -168,6 +168,7 @@ def test_numbers_at_the_ends_of_the_floats(run):
         "logits the --target cat --target dog",
         "generate the --max-tokens 2 --seed 1 --trace --explain",
         "loss 'the cat' --by token --explain",
+        "loss 'the cat' 'the dog'",
         "lens the",
         "lens the --neurons",
         "attribute the",

@@ -144,3 +144,7 @@ def test_the_picture(cli, folder):
     assert "3 findings in 1 of 2 files: 3 high" in screen
     assert cli.screen("scan", root / "b") == [" 1 file read, and nothing found."]
     assert max(len(line) for line in cli.screen("scan", root, columns=30) if not line.startswith("found")) <= 30
+
+
+def test_an_endless_file_is_given_up(cli):
+    assert "/dev/zero" in cli.error("scan", "/dev/zero")

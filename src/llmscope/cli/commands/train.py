@@ -54,7 +54,9 @@ def command(
     inputs: InputFlags,
     training: TrainingFlags,
     output: OutputFlags,
-    save: Annotated[str | None, Flag("--save", metavar="FOLDER", help="Keep the model in this new folder.")] = None,
+    save: Annotated[
+        str | None, Flag("--save", metavar="FOLDER", help="Keep the model in this new or empty folder.")
+    ] = None,
     model: Annotated[
         list[str] | None, Flag("-m", "--model", metavar="NAME", help="Fine-tune a copy of this model.")
     ] = None,

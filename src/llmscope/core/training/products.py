@@ -29,10 +29,8 @@ class Product(torch.autograd.Function):
         x, weight = context.saved_tensors
         slope = slope.contiguous()  # [n, out]
         # The left operand is copied to make it contiguous, so that is the smaller one.
-        if slope.shape[1] < x.shape[1]:
-            of_weight = times_transposed(slope.T, x.T)
-        else:
-            of_weight = times_transposed(x.T, slope.T).T
+        narrowing = slope.shape[1] < x.shape[1]
+        of_weight = times_transposed(slope.T, x.T) if narrowing else times_transposed(x.T, slope.T).T
         return times_transposed(slope, weight.T), of_weight, slope.sum(0) if context.needs_input_grad[2] else None
 
 

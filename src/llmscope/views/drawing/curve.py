@@ -32,17 +32,17 @@ class Curve:
     def lines(self, levels: Sequence[tuple[str, float]], unit: str) -> Iterator[Line]:
         """Levels beyond the axis are left out. `unit` is what x counts."""
         grid = [[Span(" ")] * self._columns for _ in range(HEIGHT)]
-        for name, level in levels:
-            if self.reaches(level):
-                cells = grid[self._row(level)]
-                # Two levels on one row share it, the later one to the left.
-                free = next((at for at, cell in enumerate(cells) if cell.text not in " ┈"), len(cells) + 1) - 1
-                label = f" {name}" if name and len(name) + 4 < free else ""
-                cells[:free] = [*[LEVEL] * (free - len(label)), *map(faint, label)]
+        named_rows = [(name, self._row(level)) for name, level in levels if self.reaches(level)]
+        for _, row in named_rows:
+            grid[row] = [LEVEL] * self._columns
         for column, row, mark in _strokes([(column, self._row(y)) for column, y in self._line]):
             grid[row][column] = Span(mark, STROKE.style)
         for column, y in self._dots:
             grid[self._row(y)][column] = DOT
+        for name, row in named_rows:  # each as far right as nothing else is drawn
+            at = "".join(cell.text for cell in grid[row]).rfind(LEVEL.text * (len(name) + 2))
+            if name and at >= 0:
+                grid[row][at + 1 : at + len(name) + 2] = map(faint, f" {name}")
 
         for row, cells in enumerate(grid):
             y = self._high - self._span * row / (HEIGHT - 1)

@@ -51,7 +51,8 @@ class Scale:
         room = max(2, min(16, self._width - len(low) - len(high) - 2))
         steps = room if self._colour else min(room, len(SHADES))
         cells = [self.cell(self.low + self._range * step / (steps - 1), room // steps) for step in range(steps)]
-        return [faint(f"{low} "), *cells, faint(f" {high}")]
+        swatches = [Span(str(text), style) for text, style in cells]  # plain text, since they are not data
+        return [faint(f"{low} "), *swatches, faint(f" {high}")]
 
 
 def bar(share: float, width: int, style: str = ACCENT) -> Span:

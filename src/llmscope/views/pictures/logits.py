@@ -197,7 +197,7 @@ def _guesses(prediction: Prediction, following: list[int], room: int) -> Line:
 
     def entry(ids: list[int], pieces: list[bytes], prob: float) -> Line:
         came = ids == following
-        return line(divided(pieces, MARKED if came else ""), Span("✓" * came, MARKED), faint(f" {rough_percent(prob)}"))
+        return line(divided(pieces, MARKED if came else ""), Span("✓" * came, MARKED), " ", faint(rough_percent(prob)))
 
     return as_many_as_fit((entry(*each) for each in entries), room)
 

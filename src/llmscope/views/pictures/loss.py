@@ -19,6 +19,7 @@ from llmscope.views.drawing.lines import (
     clipped,
     ending,
     faint,
+    flowed,
     line,
     prose,
     strong,
@@ -54,7 +55,7 @@ class Disagreement(NamedTuple):
 class View(Picture[Loss, Scored]):
     def __init__(self, request: Loss, canvas: Canvas) -> None:
         super().__init__(request, canvas)
-        self._scale = Scale(canvas, 0, HOTTEST)
+        self._scale = Scale(canvas, 0, in_units(HOTTEST, request.bits))
         self._sums: dict[str, Totals] = {}
         self._widest: list[Disagreement] = []  # over all the inputs so far
 
@@ -99,9 +100,7 @@ class View(Picture[Loss, Scored]):
             yield from self._totals(self._sums)
         if not self.request.total:
             yield []
-            yield self._scale.legend(
-                "0", f"≥ {in_units(HOTTEST, self.request.bits):.0f} {unit_name(self.request.bits)}"
-            )
+            yield self._scale.legend("0", f"≥ {self._scale.high:.0f} {unit_name(self.request.bits)}")
         if not self._same_tokens:
             why = "These models cut text differently, so compare words and bits per byte, not loss per token."
             yield from prose(why, self.canvas.width)
@@ -111,7 +110,10 @@ class View(Picture[Loss, Scored]):
         return all(info.same_vocabulary for info in self.canvas.models.values())
 
     def _number(self, nats: float | None, places: int = 2) -> str:
-        return decimal(None if nats is None else in_units(nats, self.request.bits), places)
+        return decimal(self._units(nats), places)
+
+    def _units(self, nats: float | None) -> float | None:
+        return None if nats is None else in_units(nats, self.request.bits)
 
     def _coloured(self, result: Scored, most: int | None = None) -> Line:
         context = divided(result.context.pieces, FAINT) if result.context and not most else []
@@ -119,14 +121,19 @@ class View(Picture[Loss, Scored]):
             words = result.words[:most]
             marked = heated(
                 [escapes.visible(word.word) for word in words],
-                [w.uncorrected if w.loss is None else w.loss for w in words],
+                [self._units(w.uncorrected if w.loss is None else w.loss) for w in words],
                 self._scale,
                 self.canvas,
             )
             spans = [span for word in marked for span in (word, Span(" "))][:-1]
         else:
             tokens = result.tokens[:most]
-            spans = heated([escapes.token(t.piece) for t in tokens], [t.loss for t in tokens], self._scale, self.canvas)
+            spans = heated(
+                [escapes.token(t.piece) for t in tokens],
+                [self._units(t.loss) for t in tokens],
+                self._scale,
+                self.canvas,
+            )
         return line(ending(context, self.canvas.width), faint("│" if context else ""), spans)
 
     def _brief(self, answer: Answer[Scored]) -> Iterator[Line]:
@@ -141,20 +148,17 @@ class View(Picture[Loss, Scored]):
                 self._number(each.mean, 3) if self._same_tokens else decimal(each.bits_per_byte, 3) for each in sums
             ]
 
-        def numbers(first: str, others: list[str]) -> str:
-            return "  ".join(
-                [
-                    first.rjust(5),
-                    *(cell.rjust(max(6, len(title))) for cell, title in zip(others, titles, strict=True)),
-                    "",
-                ]
-            )
+        def numbers(first: str, others: list[str]) -> list[str]:
+            widths = [5, *(max(6, len(title)) for title in titles)]
+            return [f"{cell:>{width}}  " for cell, width in zip([first, *others], widths, strict=True)]
 
         if self.first:
             measure = "" if len(models) == 1 else "loss" if self._same_tokens else "bits per byte"
-            yield line(faint(numbers("input", titles) + measure))
-        start = line(numbers(str(number), cells))
-        room = self.canvas.width - width_of(start)
+            yield from flowed([*map(faint, numbers("input", titles)), faint(measure)], self.canvas.width)
+        start = line(*numbers(str(number), cells))
+        if (room := self.canvas.width - width_of(start)) < 0:
+            yield from flowed(start, self.canvas.width)
+            return
         yield start + (clipped(self._coloured(answer.answered[0][1], room + 1), room) if room > 3 else [])
 
     def _listed(self, result: Scored) -> Iterator[Line]:
