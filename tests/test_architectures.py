@@ -59,18 +59,22 @@ def test_generated_ids_have_the_probability_reported(model):
     assert greedy["ids"] == stock.logprobs(model, prompt + greedy["ids"]).argmax(-1)[len(prompt) - 1 : -1].tolist()
 
 
-@pytest.mark.parametrize("architecture", tiny.ODDITIES)
-def test_odd_architectures_generate_with_their_own_probabilities(tiny_model, architecture):
-    model = tiny_model(architecture)
-    prompt = stock.ids(model, "the cat sat")
-    for row in llmscope.generate("the cat sat", model=model, max_tokens=16, samples=3, seed=0):
+@pytest.mark.parametrize("architecture", [*tiny.ARCHITECTURES, *tiny.ODDITIES])
+def test_padding_guessing_and_the_cache_change_no_probability(tiny_model, architecture):
+    model, echo = tiny_model(architecture), "x" * 7
+    options = {"model": model, "max_tokens": 12}
+    batched = llmscope.generate(["the cat sat", "Go.", echo], samples=2, seed=0, stop="e", **options)
+    # Among two tokens, guesses are made at nearly every step, and some are right.
+    for row in [*batched, *llmscope.generate(echo, **options), *llmscope.generate(echo, top_k=2, seed=1, **options)]:
+        prompt = stock.ids(model, row["text"])
         steps = [stock.logprobs(model, prompt + row["ids"][:at])[-1, id] for at, id in enumerate(row["ids"])]
         assert row["logprob"] == pytest.approx(float(sum(steps)), abs=stock.TOLERANCE)
 
 
-def test_the_cache_is_used_where_it_can_be(model):
-    network = Model(model, ModelRequest(), Path(), local._store).network
-    assert network.decoder.advance([[5, 6]], None)[1] is not None
+@pytest.mark.parametrize("name", [stock.GPT2, stock.PYTHIA, stock.SMOLLM2])
+def test_the_usual_models_take_every_shortcut(real, name):
+    decoder = Model(real(name), ModelRequest(), Path(), local._store).network.decoder
+    assert (decoder.caches, decoder.pads, decoder.rewinds) == (True, True, True)
 
 
 def test_attention_is_the_models_own_and_looking_changes_nothing(model):

@@ -10,7 +10,9 @@ import stock
 import tiny
 
 import llmscope
+from llmscope.analysis import generate
 from llmscope.analysis.generate import Draft
+from llmscope.core.decoding import Decoding
 from llmscope.core.files import locate
 from llmscope.core.hub_tokenizer import HubTokenizer
 from llmscope.core.sampling import Distribution
@@ -127,3 +129,20 @@ def test_the_interval_is_wilsons(matched, samples, interval):
 @pytest.mark.parametrize("check", ["generate --match a --max-rate 0", "tokenize --lines --fail-over 9"])
 def test_a_check_of_nothing_does_not_pass(cli, tiny_model, check):
     assert "nothing was checked" in cli.error(*check.split(), "-m", tiny_model(), stdin="\n")
+
+
+@pytest.mark.parametrize("options", [{}, {"temperature": 0.4, "seed": 2}])
+def test_reading_ahead_saves_passes_and_changes_no_token(gpt2, monkeypatch, options):
+    passes, advance = [], Decoding.advance
+    monkeypatch.setattr(Decoding, "advance", lambda *given, **more: passes.append(1) or advance(*given, **more))
+    prompt = "one two three four. one two three five. one two"
+    [ahead] = llmscope.generate(prompt, model=gpt2, max_tokens=30, **options)
+    assert len(passes) < 28
+    monkeypatch.setattr(generate, "GUESSED", 0)
+    [plain] = llmscope.generate(prompt, model=gpt2, max_tokens=30, **options)
+    assert (ahead["ids"], ahead["logprob"]) == (plain["ids"], pytest.approx(plain["logprob"], abs=stock.TOLERANCE))
+
+
+def test_reading_ahead_stops_at_the_end_of_the_context(tiny_model):
+    [row] = llmscope.generate("x" * 40, model=tiny_model("gpt2", eos_token_id=9999), max_tokens=99)
+    assert (len(row["ids"]), row["stop_reason"]) == (tiny.CONTEXT - 40, "context")

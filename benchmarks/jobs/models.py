@@ -30,5 +30,12 @@ def race(name, model, sentences, characters):
         "`loss`, one long text", "transformers' sliding window", "perplexity", text, "loss", "--whole", "--window", 1024
     )
     versus(
-        "`generate`, 128 tokens", "transformers' `generate`", "greedy", TEXT, "generate", "--whole", "--max-tokens", 128
+        "`generate`, 128 tokens, greedy",
+        "transformers' `generate`",
+        "greedy",
+        TEXT,
+        "generate",
+        "--whole",
+        "--max-tokens",
+        128,
     )

@@ -22,17 +22,17 @@ def run():
     prompts = data_file("prompts.txt", "\n".join(corpus.prompts(500)))
     versus("`logits`, 500 prompts", "transformers loop", "prompts", prompts, "logits")
 
-    prompt, generate = data_file("prompt.txt", "The capital of France is"), ("generate", "--whole")
-    versus(
-        "`generate`, 128 tokens", "transformers' `generate`", "greedy", prompt, *generate, "--max-tokens", 128, rounds=3
-    )
-    versus(
-        "`generate`, 32 samples of 40",
-        "`num_return_sequences=32`",
-        "samples",
-        prompt,
-        *generate,
-        "--samples",
-        32,
-        rounds=3,
-    )
+    stimuli = data_file("stimuli.txt", "\n".join(corpus.prompts(100)))
+    batched = "transformers, batches of 32"
+    versus("`generate`, 100 prompts of 16 tokens", batched, "continuations", stimuli, "generate", "--max-tokens", 16)
+
+    # Greedy GPT-2 repeats itself, which reading ahead gains from. Sampled text hardly does.
+    prompt = data_file("prompt.txt", "The capital of France is")
+    for job, peer_job, flags in [
+        ("128 tokens, greedy", "greedy", ("--max-tokens", 128)),
+        ("128 tokens, sampled", "sampled", ("--max-tokens", 128, "--seed", 1)),
+        ("32 samples of 40 tokens", "samples", ("--samples", 32)),
+    ]:
+        versus(
+            f"`generate`, {job}", "transformers' `generate`", peer_job, prompt, "generate", "--whole", *flags, rounds=3
+        )

@@ -58,6 +58,18 @@ def greedy(model, encode):
     model.generate(encode(text), max_new_tokens=128, do_sample=False)
 
 
+def sampled(model, encode):
+    model.generate(encode(text), min_new_tokens=128, max_new_tokens=128, do_sample=True, top_k=0)
+
+
+def continuations(model, encode):
+    """Sorted by length, in batches of 32 that are padded on the left."""
+    prompts = sorted((encode(line)[0] for line in lines), key=len)
+    for at in range(0, len(prompts), 32):
+        ids = torch.nn.utils.rnn.pad_sequence(prompts[at : at + 32], True, -1, "left")
+        model.generate(ids.clamp(min=0), attention_mask=(ids >= 0).long(), max_new_tokens=16, do_sample=False)
+
+
 def samples(model, encode):
     model.generate(encode(text), max_new_tokens=40, do_sample=True, top_k=0, num_return_sequences=32)
 

@@ -3,7 +3,7 @@
 import codecs
 import math
 from collections.abc import Iterator
-from itertools import groupby
+from itertools import cycle, groupby, islice
 from typing import TYPE_CHECKING
 
 from llmscope.analysis.job import Job
@@ -22,6 +22,9 @@ if TYPE_CHECKING:
 ROWS = 64  # continuations written side by side
 CACHED_TOKENS = 8_192  # in the key/value cache, over all rows
 ROUND = 512  # continuations that are sorted into batches together
+READ_BATCHES = 4  # a batch's prompts are read in one pass, of at most this many times the usual size
+STEP_COST = 16  # prompt tokens that take as long as a decoding step
+GUESSED, RECALLED = 4, 4_096  # tokens read ahead, and how far back they are looked for
 
 
 def run(job: Job, request: Generate) -> Iterator[Event]:
@@ -127,39 +130,64 @@ class Draft:
 
 
 def _batches(drafts: list[Draft], request: Generate, network: "Network") -> Iterator[list[Draft]]:
-    """Only prompts of one length share a batch, so no architecture ever meets padding."""
-    for length, group in groupby(sorted(drafts, key=lambda d: len(d.prompt)), lambda d: len(d.prompt)):
-        same = list(group)
+    """Prompts of about one length. They are padded only as far as that costs less than steps of their own."""
+    batch: list[Draft] = []
+    lengths: dict[int, int] = {}  # of the batch's prompts
+    for draft in sorted(drafts, key=lambda draft: len(draft.prompt)):
+        length = len(draft.prompt)
         longest = min(length + request.max_tokens, network.context or math.inf)
-        prompts = max(1, network.batch_tokens // length)
-        rows = max(1, min(ROWS, int(CACHED_TOKENS // longest), prompts * request.samples))
-        yield from (same[first : first + rows] for first in range(0, len(same), rows))
+        padding = len(lengths) * length - sum(lengths.values())
+        fits = len(batch) < min(ROWS, CACHED_TOKENS // longest)
+        fits &= draft.input in lengths or (len(lengths) + 1) * length <= READ_BATCHES * network.batch_tokens
+        if fits and padding:
+            has_room = longest == length + request.max_tokens  # padding counts towards the context
+            fits = has_room and padding <= STEP_COST * (request.max_tokens - 1) and network.decoder.pads
+        if batch and not fits:
+            yield batch
+            batch, lengths = [], {}
+        batch.append(draft)
+        lengths[draft.input] = length
+    if batch:
+        yield batch
 
 
 def _write(network: "Network", drafts: list[Draft], request: Generate, ends: set[int]) -> Iterator[int]:
-    """Decode until every draft has stopped, yielding the number of each step after it."""
+    """Decode until every draft has stopped, yielding after each step how many tokens each has."""
     # Samples of one prompt share a row until their first token is drawn.
     prompts = {draft.input: draft.prompt for draft in drafts}
     sequences, rows = list(prompts.values()), [list(prompts).index(draft.input) for draft in drafts]
-    cache, filters, temperature = None, request.filters, request.temperature or 0.0
-    for step in range(1, request.max_tokens + 1):
+    decoding, filters, temperature = network.decoder.begin(), request.filters, request.temperature or 0.0
+    while drafts:
         if len(sequences[0]) == network.context:
             for draft in drafts:
                 draft.finish("context")
-            yield step
+            yield request.max_tokens
             return
-        logits, cache = network.decoder.advance(sequences, cache)
+        # A pass takes no longer for a few tokens than for one, so a lone draft also reads what may well come next.
+        guess = _guess(sequences[0], request.max_tokens - len(drafts[0].ids), network) if len(drafts) == 1 else []
+        logits = decoding.advance([ids + guess for ids in sequences], last=1 + len(guess))
         own = [Distribution(row) for row in logits.cpu().numpy()]
         plain = temperature == 1 and not filters
         drawn = own if plain else [Distribution(each.logits, temperature, filters) for each in own]
         for draft, row in zip(drafts, rows, strict=True):
             draft.extend(own[row], drawn[row], ends)
-        yield step
+        for row, guessed in enumerate(guess, 1):
+            if drafts[0].stop_reason or drafts[0].ids[-1] != guessed:
+                break
+            drafts[0].extend(own[row], drawn[row], ends)
+        yield len(drafts[0].ids)
 
         rows = [row for draft, row in zip(drafts, rows, strict=True) if not draft.stop_reason]
         drafts = [draft for draft in drafts if not draft.stop_reason]
-        if not drafts:
-            return
-        if rows != list(range(len(sequences))):
-            network.decoder.keep_rows(cache, rows)
+        if drafts and rows != list(range(len(sequences))):
+            decoding.keep_rows(rows)
         sequences, rows = [draft.prompt + draft.ids for draft in drafts], list(range(len(drafts)))
+
+
+def _guess(ids: list[int], wanted: int, network: "Network") -> list[int]:
+    """What followed the last two tokens when they last occurred. It changes no draw: a wrong guess is dropped."""
+    room = min(GUESSED, wanted - 1, network.context - len(ids) - 1 if network.context else GUESSED)
+    for at in range(len(ids) - 2, max(0, len(ids) - RECALLED), -1):
+        if ids[at] == ids[-1] and ids[at - 1] == ids[-2]:
+            return list(islice(cycle(ids[at + 1 :]), room)) if network.decoder.rewinds else []
+    return []

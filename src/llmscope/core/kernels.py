@@ -15,10 +15,11 @@ from transformers.activations import FastGELUActivation, NewGELUActivation
 from transformers.pytorch_utils import Conv1D
 
 VOCABULARY_SLICE = 4_096  # rows of the head; the logits of one slice stay in the processor's cache
+FEWEST_ROWS = 5  # oneDNN's kernel for a single row fetches the weights a fifth more slowly than the one for five
 
 
 def times_transposed(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    return cast(Tensor, torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], ""))
+    return cast(Tensor, torch.ops.mkldnn._linear_pointwise.default(x, weight, bias, "none", [], ""))
 
 
 def _packed(weight: Tensor) -> Tensor:
@@ -82,6 +83,11 @@ class FastLinear(nn.Module):
             return nn.functional.linear(x, self.plain_weight(), self.bias)
         if x.requires_grad:
             return cast(Tensor, _InputGradient.apply(x, self))  # type: ignore[no-untyped-call]
+        if self._packed and x.numel() == self.in_features:
+            return self._whole(x.expand(*x.shape[:-2], FEWEST_ROWS, -1))[..., :1, :]
+        return self._whole(x)
+
+    def _whole(self, x: Tensor) -> Tensor:
         if len(self._packed) == 1:
             return times_transposed(x.contiguous(), self._packed[0], self.bias)
         return torch.cat(list(self.slices(x)), dim=-1)

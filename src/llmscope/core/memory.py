@@ -29,6 +29,7 @@ def claim_process() -> None:
     """Allow settings that affect the whole process, which a library must leave to its caller."""
     global _own_process
     _own_process = True
+    gc.set_threshold(100_000)  # a million rows are millions of tuples, and none is in a cycle
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # huge pages: far fewer faults on large tensors
     os.environ.setdefault("USE_HUB_KERNELS", "0")  # transformers must not download code
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "critical")  # some layers give advice as they run

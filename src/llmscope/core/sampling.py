@@ -73,9 +73,14 @@ class Distribution:
             return None
         count = min(filters.top_k or len(self.probs), len(self.probs))
         if filters.top_p is not None and filters.top_p < 1:
-            descending = np.sort(self.probs)[::-1][:count]
-            mass = np.cumsum(descending)
-            count = min(count, int(np.searchsorted(mass, filters.top_p * mass[-1])) + 1)
+            if filters.top_k:
+                mass = np.cumsum(self.probs[self.top(count)])
+                wanted = filters.top_p * mass[-1]
+            else:  # sorting is slow, and the likeliest few nearly always hold enough
+                enough = (self.probs[self.probs >= floor] for floor in (1e-3, 1e-4, 1e-5, 1e-6))
+                likeliest = next((probs for probs in enough if probs.sum() > filters.top_p + 1e-9), self.probs)
+                mass, wanted = np.cumsum(np.sort(likeliest)[::-1]), filters.top_p
+            count = min(count, int(np.searchsorted(mass, wanted)) + 1)
         if filters.min_p is not None:
             count = min(count, int(np.count_nonzero(self._exps >= filters.min_p)))  # the best one's exp is 1
         return self.top(count) if count < len(self.probs) else None

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from functools import lru_cache
 
 from llmscope.schema.results import label
 
@@ -35,5 +36,6 @@ def visible(text: str) -> str:
     return f"◌{shown}" if shown and unicodedata.category(shown[0])[0] == "M" else shown
 
 
+@lru_cache(maxsize=1 << 16)
 def token(piece: bytes) -> str:
     return visible(label(piece))

@@ -1,7 +1,8 @@
 """Rows as tsv, csv, jsonl and json. They work a column at a time, which is what makes a million rows quick."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from types import NoneType
 from typing import Any
 
 from msgspec import Raw, json, to_builtins
@@ -57,8 +58,8 @@ class Delimited(Format):
 
     def _column(self, values: list[Any]) -> list[str]:
         kinds = set(map(type, values))
-        if kinds <= {int, float}:
-            return list(map(repr, values))
+        if kinds <= {int, float, NoneType}:
+            return _numbers(values)
         if kinds == {str}:
             return self._texts(values)
         return [self._cell(value) for value in values]
@@ -70,9 +71,9 @@ class Delimited(Format):
             case bool():
                 return "true" if value else "false"
             case int() | float():
-                return repr(value)
+                return _numbers([value])[0]
             case tuple() if not (value and isinstance(value[0], str)):
-                return " ".join(map(repr, value))
+                return " ".join(_numbers(value))
             case Raw():
                 return self._texts([bytes(value).decode()])[0]
         return self._texts([value if isinstance(value, str) else json.encode(value).decode()])[0]
@@ -81,13 +82,27 @@ class Delimited(Format):
         raise NotImplementedError
 
 
+def _numbers(values: Sequence[float | None]) -> list[str]:
+    """The shortest digits that read back the same. msgspec writes them ten times as fast as `repr`."""
+    text = json.encode(values)[1:-1].decode()
+    cells = text.split(",") if values else []
+    if "null" not in text:
+        return cells
+    return [
+        cell if cell != "null" else "" if value is None else repr(value)
+        for cell, value in zip(cells, values, strict=True)
+    ]
+
+
 class Tsv(Delimited):
     delimiter, ending = "\t", "\n"
 
     def _texts(self, texts: list[str]) -> list[str]:
-        return [
-            text.replace("\\", "\\\\").replace("\t", "\\t").replace("\n", "\\n").replace("\r", "\\r") for text in texts
-        ]
+        cells = {
+            text: text.replace("\\", "\\\\").replace("\t", "\\t").replace("\n", "\\n").replace("\r", "\\r")
+            for text in set(texts)
+        }
+        return list(map(cells.__getitem__, texts))
 
 
 class Csv(Delimited):

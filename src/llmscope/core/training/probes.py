@@ -36,9 +36,9 @@ def watched(network: Network, prompt: list[int], target: list[int]) -> tuple[flo
 
 
 def sample(network: Network, prompt: list[int], stop_ids: set[int], generator: np.random.Generator) -> list[int]:
-    ids, cache = list(prompt), None
+    ids, decoding = list(prompt), network.decoder.begin()
     while len(ids) < min(len(prompt) + SAMPLE_TOKENS, (network.context or math.inf) + 1):
-        logits, cache = network.decoder.advance([ids], cache)
+        logits = decoding.advance([ids])
         if (drawn := Distribution(logits[0].cpu().numpy(), TEMPERATURE).draw(generator)) in stop_ids:
             break
         ids.append(drawn)

@@ -132,9 +132,9 @@ def flowed(spans: Iterable[Span], width: int, breaks: Callable[[Span], bool] = l
     current: Line = []
     used = 0
     for whole in spans:
-        size = width_of([whole])
+        size = cell_len(whole.text)
         for span in [whole] if size <= width else [Span(part, whole.style) for part in chop_cells(whole.text, width)]:
-            size = size if span is whole else width_of([span])
+            size = size if span is whole else cell_len(span.text)
             if current and used + size > width:
                 yield current
                 current, used = [], 0

@@ -5,10 +5,13 @@ Rich's own Table would do both, and takes about a millisecond for each row.
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import NamedTuple
 
+from rich.cells import cell_len
+
 from llmscope.views.drawing.heat import bar
-from llmscope.views.drawing.lines import ACCENT, FAINT, Cell, Line, Span, clipped, faint, line, padded, width_of
+from llmscope.views.drawing.lines import ACCENT, FAINT, Cell, Line, Span, clipped, faint, line, width_of
 from llmscope.views.escapes import printable
 
 GAP = 2
@@ -39,37 +42,47 @@ def bars(cells: Sequence[Bar | str], spare: int = 1) -> Column:
 def table(columns: Sequence[Column | None], width: int) -> Iterator[Line]:
     """The titles, then the rows. A None among the columns is skipped. Numbers that do not fit go below."""
     shown = [column for column in columns if column is not None]
-    lines = [[cell if isinstance(cell, Bar) else line(cell) for cell in column.cells] for column in shown]
+    titled = any(column.title for column in shown)
+    cells = [[faint(column.title)] * titled + [*column.cells] for column in shown]
+    sizes = list(map(_widths, cells))
     natural = [
-        MOST_BAR
-        if column.kind == "bars"
-        else max(width_of(cell) for cell in [line(column.title), *cells] if isinstance(cell, list))
-        for column, cells in zip(shown, lines, strict=True)
+        MOST_BAR if column.kind == "bars" else max(each, default=0) for column, each in zip(shown, sizes, strict=True)
     ]
-    gap = Span(" " * GAP)
-
-    def row(cells: Sequence[Line | Bar], widths: dict[int, int]) -> Line:
-        spans: Line = []
-        last = max(widths)
-        for at, size in widths.items():
-            cell, numeric = cells[at], shown[at].kind == "number"
-            drawn = (
-                [bar(cell.share, size, cell.style)]
-                if isinstance(cell, Bar)
-                else cell
-                if numeric
-                else _shortened(cell, size)
-            )
-            spans += drawn if at == last and not numeric else padded(drawn, size, right=numeric)
-            spans.append(gap)
-        return spans[:-1]
-
     for nth, widths in enumerate(_stacked(_fitted(shown, natural, width), width)):
         if nth:
             yield []
-        if any(column.title for column in shown):
-            yield row([[faint(column.title)] for column in shown], widths)
-        yield from (row(cells, widths) for cells in zip(*lines, strict=True))
+        drawn = [_drawn(cells[at], sizes[at], shown[at].kind, size, at == max(widths)) for at, size in widths.items()]
+        yield from map(list, map(chain.from_iterable, zip(*drawn, strict=True)))
+
+
+def _widths(cells: list[Cell | Bar]) -> list[int]:
+    texts = [cell.text if type(cell) is Span else cell for cell in cells]
+    return [
+        (len(text) if text.isascii() else cell_len(text))
+        if isinstance(text, str)
+        else width_of(text)
+        if isinstance(text, list)
+        else 0
+        for text in texts
+    ]
+
+
+def _drawn(cells: list[Cell | Bar], sizes: list[int], kind: str, room: int, last: bool) -> Iterator[Line]:
+    """A column's cells, each with the space up to the next column. It may be run for a million rows."""
+    spaces = [[Span(" " * count)] if count else [] for count in range(room + GAP + 1)]
+    gap = " " * (0 if last else GAP)
+    for cell, size in zip(cells, sizes, strict=True):
+        if kind == "number" and type(cell) is str:  # nothing to keep apart from the spaces
+            yield [Span(" " * (room - size) + cell + gap)]
+            continue
+        spans = [bar(cell.share, room, cell.style)] if isinstance(cell, Bar) else line(cell)
+        if kind == "number":
+            yield spaces[room - size] + spans + spaces[len(gap)]
+            continue
+        if size > room or kind == "bars":
+            spans = _shortened(spans, room)
+            size = width_of(spans)
+        yield spans if last else spans + spaces[room - size + GAP]
 
 
 def _shortened(cell: Line, width: int) -> Line:

@@ -66,6 +66,7 @@ class View(Picture[Tokenize, Tokenized]):
         yield from paragraphs(strip, canvas)
         yield []
         if pieces:
+            hexes = {piece: faint(piece.hex(" ")) for piece in set(pieces)}
             yield from table(
                 [
                     Column("position", [faint(str(at)) for at in range(len(pieces))]),
@@ -76,7 +77,7 @@ class View(Picture[Tokenize, Tokenized]):
                     text("role", [Span(r, s if canvas.colour else "") for r, s in zip(roles, styles, strict=True)])
                     if roles and styles
                     else None,
-                    text("bytes", [faint(piece.hex(" ")) for piece in pieces], spare=2),
+                    text("bytes", list(map(hexes.__getitem__, pieces)), spare=2),
                 ],
                 canvas.width,
             )
