@@ -105,10 +105,17 @@ def test_every_format_holds_the_same_rows(cli, gpt2, tmp_path):
     assert (model["source"], len(model["commit"]), model["dtype"], model["start_token"]) == (gpt2, 40, "float32", None)
     assert (document["meta"]["version"], document["meta"]["units"]) == (llmscope.__version__, "nats")
 
-    as_text = [{field: "" if value is None else str(value) for field, value in row.items()} for row in rows]
+    digits = json.loads((tmp_path / "rows.json").read_text(), parse_float=str)["rows"]
+    as_text = [{field: "" if value is None else str(value) for field, value in row.items()} for row in digits]
     assert list(csv.DictReader(io.StringIO(cli(*arguments, "-f", "csv").out, newline=""))) == as_text
     header, *lines = cli(*arguments).out.removesuffix("\n").split("\n")
     assert [dict(zip(header.split("\t"), map(unescaped, line.split("\t")), strict=True)) for line in lines] == as_text
+
+
+@given(st.lists(st.floats(allow_nan=False) | st.integers(-(2**63), 2**63) | st.none(), min_size=1))
+def test_any_number_comes_back_exactly(numbers):
+    cells = Tsv(["n"]).rows({"n": numbers}).decode().split("\n")[:-1]
+    assert [type(number)(cell) if cell else None for cell, number in zip(cells, numbers, strict=True)] == numbers
 
 
 def unescaped(cell):

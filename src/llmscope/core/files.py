@@ -122,8 +122,10 @@ def embedding_names(tensors: Collection[str]) -> list[str]:
 def context_length(config: dict[str, Any]) -> int | None:
     """How many tokens the model can read at once. Recurrent and ALiBi models state no limit."""
     config = config.get("text_config") or config
-    stated = (config.get(key) for key in CONTEXT_KEYS)
-    length = next((int(each) for each in stated if isinstance(each, int | float) and 0 < each < 1e18), None)
+    try:
+        length = next((int(config[key]) for key in CONTEXT_KEYS if (config.get(key) or 0) > 0), None)
+    except (TypeError, OverflowError):
+        raise Error("the model's config.json cannot be read (its context length is not a number).") from None
     if length and LIKE_ROBERTA.search(config.get("model_type", "")):
         return length - int(config.get("pad_token_id", 1)) - 1  # its positions start after the padding's id
     return length

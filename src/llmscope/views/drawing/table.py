@@ -108,8 +108,8 @@ def _stacked(widths: dict[int, int], room: int) -> list[dict[int, int]]:
 
 def _fitted(columns: list[Column], natural: list[int], room: int) -> dict[int, int]:
     """The width of each column that is shown, by its index."""
-    least = {"number": room * 100, "text": 2 * LEAST_TEXT, "bars": LEAST_BAR}
-    widths = {at: min(natural[at], least[column.kind]) for at, column in enumerate(columns)}
+    least = {"text": 2 * LEAST_TEXT, "bars": LEAST_BAR}
+    widths = {at: min(natural[at], least.get(column.kind, natural[at])) for at, column in enumerate(columns)}
 
     def left() -> int:
         return room - sum(widths.values()) - GAP * (len(widths) - 1)
