@@ -5,6 +5,8 @@ import json
 import pickle
 import shutil
 import socket
+import subprocess
+import sys
 import threading
 from pathlib import Path
 
@@ -237,3 +239,9 @@ def test_a_download_that_stalls_times_out_and_says_what_to_do_offline(tmp_path, 
 def test_vocabularies_go_to_a_lasting_folder(fresh_cli, tmp_path):
     env = {"TIKTOKEN_CACHE_DIR": "", "XDG_CACHE_HOME": str(tmp_path), "LLMSCOPE_OFFLINE": "1"}
     assert f"{tmp_path}/llmscope/tiktoken/" in fresh_cli.error("tokenize", "a", "-m", "gpt-4o", env=env)
+
+
+def test_listing_transformers_models_once_loses_none():
+    code = "import transformers.models as models; print(sorted(dir(models)), sorted(models._class_to_module.items()))"
+    ours = f"from llmscope.core import process; process.claim_process(); process.list_models_once(); {code}"
+    assert len({subprocess.check_output([sys.executable, "-c", each]) for each in (code, ours)}) == 1

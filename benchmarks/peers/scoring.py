@@ -21,10 +21,12 @@ def minicons(method, **options):
 
 
 def wordsprobability():
+    from transformers import GPTNeoXForCausalLM
     from wordsprobability import main, models
 
     key = "gpt2-small" if "gpt2" in name else name.split("/")[1]
     models.MODELS[key].model_name = name
+    GPTNeoXForCausalLM.embed_out = property(GPTNeoXForCausalLM.get_output_embeddings)  # the name that it expects
     model = models.get_model(key)
     model.model.float()
     main.get_model = lambda _: model  # it would load the model again for every call

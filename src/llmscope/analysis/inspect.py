@@ -10,7 +10,7 @@ from llmscope.core.census import NOT_LEARNED
 from llmscope.core.checkpoint import stored_dtype
 from llmscope.core.files import Files
 from llmscope.core.headers import Headers
-from llmscope.core.memory import bulk_loading
+from llmscope.core.process import bulk_loading
 from llmscope.errors import Error, NotCached
 from llmscope.schema.inspect import BYTES_PER_NUMBER, Inspect
 from llmscope.schema.results import Event, ModelInfo, Note

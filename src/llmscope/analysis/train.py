@@ -8,7 +8,7 @@ from statistics import fmean
 
 from llmscope.analysis.job import Job
 from llmscope.analysis.train_setup import Setup
-from llmscope.core.memory import keep_freed_memory
+from llmscope.core.process import keep_freed_memory
 from llmscope.core.sampling import generator_for
 from llmscope.core.saving import require_free
 from llmscope.core.training import interrupts

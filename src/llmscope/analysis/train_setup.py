@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from llmscope.analysis.job import Job
 from llmscope.core import checkpoint
-from llmscope.core.memory import bulk_loading, share_cores
+from llmscope.core.process import bulk_loading, share_cores
 from llmscope.core.prompts import Prompter, word_ids
 from llmscope.core.training import corpus, vocabulary
 from llmscope.core.training.examples import Chats, Texts, passage

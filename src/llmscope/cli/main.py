@@ -11,7 +11,7 @@ def main() -> None:
         status = _run(sys.argv[1:])
     except KeyboardInterrupt:
         status = 130
-    from llmscope.core.memory import exit_quickly
+    from llmscope.core.process import exit_quickly
 
     exit_quickly(status)  # everything is flushed
 

@@ -11,7 +11,7 @@ from llmscope.cli.flags import OutputFlags
 from llmscope.cli.inputs import Source
 from llmscope.cli.printers import BarePrinter, PicturePrinter, Printer, RowPrinter
 from llmscope.cli.report import Reporter, on_terminal, say
-from llmscope.core.memory import claim_process
+from llmscope.core.process import claim_process
 from llmscope.schema.records import Advanced, Answer, Problem
 from llmscope.schema.requests import Request, require, setting
 from llmscope.schema.results import Event, ModelInfo, Note, Partial

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from llmscope.core.checkpoint import open_shard
 from llmscope.core.files import Files, embedding_names
-from llmscope.core.memory import bulk_loading
+from llmscope.core.process import bulk_loading
 from llmscope.errors import BadInput, Error
 
 if TYPE_CHECKING:

@@ -27,6 +27,10 @@ def _packed(weight: Tensor) -> Tensor:
     return packed
 
 
+def _transposed(matrix: Tensor) -> Tensor:
+    return matrix.T[None].contiguous()[0]  # with only two axes, torch would copy on one core
+
+
 @cache
 def available() -> bool:
     """The two operators are private to torch, and not in every build."""
@@ -121,7 +125,7 @@ def tune(model: Any) -> None:
             elif type(child) is nn.Linear:
                 setattr(parent, name, FastLinear(child.weight, child.bias))
             elif type(child) is Conv1D:
-                setattr(parent, name, FastLinear(child.weight.T, child.bias))
+                setattr(parent, name, FastLinear(_transposed(child.weight), child.bias))
             elif type(child) in (NewGELUActivation, FastGELUActivation):
                 setattr(parent, name, nn.GELU("tanh"))  # the same function, in one pass
 

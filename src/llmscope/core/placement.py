@@ -6,7 +6,8 @@ import torch
 
 from llmscope.core import checkpoint
 from llmscope.core.files import Files
-from llmscope.core.memory import scratch_folder, total_memory
+from llmscope.core.memory import total_memory
+from llmscope.core.process import scratch_folder
 from llmscope.errors import Error
 
 SPREAD = "all"

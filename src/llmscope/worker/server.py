@@ -18,7 +18,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from typing import NoReturn
 
-from llmscope.core.memory import claim_process, exit_quickly, return_freed_memory
+from llmscope.core.memory import return_freed_memory
+from llmscope.core.process import claim_process, exit_quickly
 from llmscope.core.store import Store
 from llmscope.errors import NotCached, describe
 from llmscope.schema.results import Event, Partial, Progress
