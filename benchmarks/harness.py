@@ -95,14 +95,11 @@ def duration(seconds):
 
 def peak_memory(*arguments):
     """Seconds and peak megabytes of one command that does its own computing."""
-    start = time.perf_counter()
-    child = subprocess.Popen(
-        [LLMSCOPE, *map(str, arguments)],
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-        env=os.environ | {"LLMSCOPE_KEEP_ALIVE": "0"},
+    # A child's peak starts from its parent's, so a small process stands between it and this one.
+    between = (
+        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True); "
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
     )
-    _, status, usage = os.wait4(child.pid, 0)
-    if status:
-        sys.exit(f"llmscope {arguments} failed")
-    return time.perf_counter() - start, usage.ru_maxrss / 1000
+    env = os.environ | {"LLMSCOPE_KEEP_ALIVE": "0"}
+    measured = process(sys.executable, "-S", "-c", between, LLMSCOPE, *arguments, env=env)
+    return measured(), int(measured.output) / 1000

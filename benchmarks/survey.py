@@ -1,6 +1,6 @@
 """Time every command and mode, small and large, through each interface. It is for finding the worst gap.
 
-python benchmarks/survey.py [MODEL [WORD]]   # only the cases whose command has WORD in it
+python benchmarks/survey.py [MODEL [WORD]]   # only the cases whose command or input has WORD in it
 """
 
 import os
@@ -72,9 +72,9 @@ def survey(model=GPT2, word=""):
     report(*["---"] * 6)
     ours("logits", "a", "-m", model)()
     llmscope.logits("a", model=model)
-    for command, options, inputs in (case for case in CASES if word in case[0]):
+    for command, options, inputs in CASES:
         function = getattr(llmscope, command.split()[0])
-        for name in inputs:
+        for name in (name for name in inputs if word in command or word in name):
             file = data_file("survey.txt", "\n".join(INPUTS[name]))
             arguments = (*shlex.split(command), "-m", model, "-i", file)
             small = name in ("a sentence", "2 words")

@@ -22,7 +22,7 @@ def run():
     lengths, status = random.Random(0), ours("worker", "status", "--get", "memory")
     for request in range(1, 1_001):
         command = ("logits", "loss")[request % 2]
-        ours(command, corpus.prose()[request : request + lengths.randint(10, 600)])()
+        ours(command, "--", corpus.prose()[request : request + lengths.randint(10, 600)])()
         if request in (100, 1_000):
             time.sleep(2)
             status()

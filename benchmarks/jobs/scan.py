@@ -1,15 +1,11 @@
 """How fast `scan` clears clean text, as a whole process, and whether its memory grows with the file."""
 
 import statistics
-import subprocess
-import sys
 
 import corpus
-from harness import HERE, data_file, duration, ours, report
+from harness import data_file, duration, ours, peak_memory, report
 
 MB = 1_000_000
-# A child's peak memory starts from its parent's, so it is measured from a process that has held no corpus.
-MEASURE = "import sys, harness; print(harness.peak_memory('scan', sys.argv[1])[1])"
 LANGUAGES = (
     "Модель читает токены, а не буквы на экране, и поэтому в файле config.json важен каждый знак.\n"
     "模型读到的是词元，而不是屏幕上的文字，所以每一个字符都很重要。\n"
@@ -27,7 +23,7 @@ def run():
             size = path.stat().st_size / MB
             scan = ours("scan", path)
             seconds = statistics.median(scan() for _ in range(5))
-            peak = float(subprocess.check_output([sys.executable, "-c", MEASURE, path], cwd=HERE))
+            _, peak = peak_memory("scan", path)
             figures = f"{duration(seconds)}, {size / seconds:.0f} MB/s, {peak:.0f} MB of memory"
             report(f"`scan` {size:.0f} MB of {name}", "–", "–", figures, "–")
             path.unlink()

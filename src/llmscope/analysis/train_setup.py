@@ -30,7 +30,7 @@ class Defaults(NamedTuple):
     held_out: int  # characters at most, since every report reads them
 
 
-NEW = Defaults(64, 256, 16, {"adamw": 3e-3, "sgd": 0.5}, passes=8, steps=(100, 1_600), reports=20, held_out=32_000)
+NEW = Defaults(64, 256, 16, {"adamw": 3e-3, "sgd": 0.5}, passes=8, steps=(100, 1_200), reports=20, held_out=32_000)
 TUNED = Defaults(128, 512, 4, {"adamw": 1e-4, "sgd": 0.02}, passes=3, steps=(20, 60), reports=5, held_out=6_000)
 
 

@@ -90,7 +90,7 @@ def warm_pages(size: int) -> Callable[[], None]:
     import mmap
     import threading
 
-    pages = mmap.mmap(-1, max(1, min(size, 1 << 30, total_memory() // 8)), mmap.MAP_PRIVATE)
+    pages = mmap.mmap(-1, max(1, min(size, 3 << 30, total_memory() // 8)), mmap.MAP_PRIVATE)
     with suppress(OSError):
         pages.madvise(mmap.MADV_HUGEPAGE)
     # memset runs without the interpreter's lock. Its first argument keeps the pages mapped meanwhile.

@@ -9,7 +9,7 @@ import tiktoken
 import tiktoken.load
 
 from llmscope.core.merging import replay
-from llmscope.core.tokenizer import Tokenizer
+from llmscope.core.tokenizer import SEGMENT, Tokenizer
 from llmscope.errors import BadInput, Error, NotCached, first_line
 from llmscope.schema.tokenize import WordTrace
 
@@ -42,7 +42,7 @@ class TiktokenTokenizer(Tokenizer):
             return self._encoding.encode(text, allowed_special=allowed, disallowed_special=())
 
         try:
-            if len(texts) < 2:
+            if len(texts) < 2 or sum(map(len, texts)) < SEGMENT:  # not worth starting threads
                 return [encode(text) for text in texts]
             with ThreadPoolExecutor(os.cpu_count()) as threads:
                 return list(threads.map(encode, texts))

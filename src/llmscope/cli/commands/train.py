@@ -20,7 +20,7 @@ def _shape(name: str, help: str) -> Flag:
 
 class TrainingFlags(FlagGroup):
     steps: Annotated[
-        int | None, _training("--steps", "N", "Updates to make. Default: by the corpus, up to 1,600, or 60 with -m.")
+        int | None, _training("--steps", "N", "Updates to make. Default: by the corpus, up to 1,200, or 60 with -m.")
     ] = None
     lr: Annotated[
         float | None, _training("--lr", "RATE", "The peak learning rate. Default: 0.003, or 0.0001 with -m.")
