@@ -240,3 +240,11 @@ def test_the_plain_reader_agrees_with_typer_wherever_it_answers(command, parts):
 def test_the_plain_reader_takes_ordinary_command_lines():
     _, values = parsing.read_plainly(["logits", "a", "-T", "1", "-T", "2", "--no-bos", "b", "-n", "-1"])
     assert [values[name] for name in ("texts", "temperature", "bos", "top")] == [["a", "b"], [1, 2], False, -1]
+
+
+def test_the_shell_can_complete_commands_and_flags(cli):
+    def completions(line):
+        env = {"_LLMSCOPE_COMPLETE": "complete_bash", "COMP_WORDS": line, "COMP_CWORD": str(line.count(" "))}
+        return cli(env=env).out.split()
+
+    assert (completions("llmscope lo"), completions("llmscope logits --tem")) == (["logits", "loss"], ["--temperature"])
