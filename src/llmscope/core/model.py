@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, TypeVar, cast
 
 from llmscope.core.files import Files, context_length, locate
 from llmscope.core.memory import total_memory
-from llmscope.core.process import bulk_loading, list_models_once, warm_pages
+from llmscope.core.process import bulk_loading, warm_pages
 from llmscope.core.store import TOKENIZER_BYTES, Store
 from llmscope.core.tokenizer import Tokenizer
 from llmscope.errors import Error
@@ -92,7 +92,6 @@ class Model:
         files, device, dtype = self.files, self._request.device, self._request.dtype
         release_pages = warm_pages(3 * stored_bytes(files) // 2)
         with bulk_loading():
-            list_models_once()
             from llmscope.core import loading, placement
 
             causal = causal or not self.held("is encoder", lambda: loading.is_encoder(files))

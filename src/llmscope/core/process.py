@@ -29,13 +29,14 @@ def claim_process() -> None:
 
 @contextmanager
 def bulk_loading(compiled_kernels: int = 16) -> Iterator[None]:
-    """Importing torch makes a million lasting objects, and the collector would walk them over and over."""
+    """For importing torch and transformers: a million lasting objects, which the collector would walk over and over."""
     # oneDNN would otherwise keep a compiled kernel for each of 1,024 shapes: 400 MB over 144 prompt lengths.
     for variable in ("LRU_CACHE_CAPACITY", "ONEDNN_PRIMITIVE_CACHE_CAPACITY"):
         os.environ.setdefault(variable, str(compiled_kernels))
     enabled = gc.isenabled()
     gc.disable()
     try:
+        list_models_once()
         yield
     finally:
         if _own_process and gc.get_count()[0] > LOADED_OBJECTS:
@@ -52,10 +53,8 @@ def list_models_once() -> None:
         from transformers.utils import import_utils
 
         with suppress(AttributeError):  # a version that does it differently
-            cached, folder = (
-                import_utils.create_import_structure_from_path,
-                Path(import_utils.__file__).parents[1] / "models",
-            )
+            cached = import_utils.create_import_structure_from_path
+            folder = Path(import_utils.__file__).parents[1] / "models"
             again = str(folder / "__init__.py")
             import_utils.create_import_structure_from_path = lambda path: cached(folder if path == again else path)  # type: ignore[assignment]
 
